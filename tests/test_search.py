@@ -10,7 +10,6 @@ import chla_helpers as ch
 from chla_helpers.models.weight_search import WeightProblem
 from chla_helpers.optimizers import saeo
 from chla_helpers.optimizers.by_name import RIVALS
-from chla_helpers.optimizers.overheads import QuickDraws
 
 X_I, BEST, OTHER = np.array([1.0, 2.0]), np.array([3.0, -2.0]), np.array([5.0, 0.0])
 
@@ -143,28 +142,6 @@ def test_the_15_unmodified_rivals_give_stock_mealpys_result(table, name):
     found = ch.search(*table, name, hidden=4, epochs=25, pop_size=12, seed=7)
     np.testing.assert_array_equal(found.weights, best.solution)
     np.testing.assert_array_equal(found.history, solver.history.list_global_best_fit)
-
-
-@pytest.mark.parametrize(
-    ("draw", "arguments"),
-    [
-        ("uniform", ()),
-        ("uniform", (0, 1, 3)),
-        ("uniform", (0, 2)),
-        ("uniform", (-X_I, X_I)),
-        ("uniform", (X_I, 5)),
-        ("normal", (0, 1, (2, 2))),
-        ("normal", (X_I,)),
-        ("normal", (X_I, 3)),
-        ("choice", ([4, 7, 9],)),
-        ("choice", (9,)),
-        ("choice", ([4, 7, 9], 2, False)),
-    ],
-)
-def test_quick_draws_are_numpys_own(draw, arguments):
-    ours, numpys = QuickDraws(np.random.PCG64(0)), np.random.default_rng(0)
-    for _ in range(5):
-        np.testing.assert_array_equal(*(getattr(rng, draw)(*arguments) for rng in (ours, numpys)))
 
 
 @pytest.mark.parametrize(("name", "ours"), [("TWO", "ArrayTWO"), ("AOA", "ArrayAOA")])

@@ -1,5 +1,6 @@
 """From a scene and a model to estimates, intervals and flags."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ..core.errors import ChlaError
 from ..models.fitted_network import FittedNetwork
 from ..models.global_model import GlobalModel
+from ..models.network import chunks
 from ..models.prior import global_network
 from ..models.regressor import Model
 from ..spectra.bands import Band, Bands, require_bands
@@ -74,8 +76,6 @@ def _with_second_opinion(
         low, high = wide.interval(estimate, oddness=1)
         return {"second": second, "estimate": estimate, "low": low, "high": high}
 
-    if isinstance(unfamiliar, np.ndarray) and not unfamiliar.any():
-        return layers
     own = layers["estimate"]
     new = _only_where(
         unfamiliar, bounded, {band: pixels[band] for band in wide.inputs} | {"own": own}
@@ -88,8 +88,6 @@ def _with_second_opinion(
 
 
 def _estimate_and_oddness(fitted: FittedNetwork, pixels: Mapping[str, Band]) -> tuple[Band, Band]:
-    if isinstance(pixels[fitted.inputs[0]], np.ndarray):
-        return fitted.on_pixels(pixels)
     columns = fitted.columns(pixels)
     return fitted.estimate(columns), fitted.oddness(columns)
 
@@ -100,11 +98,12 @@ def _only_where(
     """The layers that `work` makes from the wanted pixels, with NaN at the others."""
     if not isinstance(wanted, np.ndarray):  # the server skips masked pixels by itself
         return work({name: np.where(wanted, band, np.nan) for name, band in pixels.items()})
-    places = slice(None) if wanted.all() else np.flatnonzero(wanted)
-    layers = {}
-    for name, values in work({name: band.ravel()[places] for name, band in pixels.items()}).items():
-        layers[name] = np.full(wanted.shape, np.nan, np.float32)
-        layers[name].ravel()[places] = values
+    places = np.flatnonzero(wanted)
+    layers: dict[str, Band] = defaultdict(lambda: np.full(wanted.shape, np.nan, "f4"))
+    for chunk in chunks(len(places)):
+        found = work({name: band.take(places[chunk]) for name, band in pixels.items()})
+        for name, values in found.items():
+            layers[name].put(places[chunk], values)
     return layers
 
 

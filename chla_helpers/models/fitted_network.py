@@ -1,9 +1,9 @@
 """A trained model as plain numbers, and its arithmetic on arrays or Earth Engine bands."""
 
-from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,9 +17,6 @@ from ..spectra.bands import Band, Bands
 from . import network
 from .scaling import ScaledRows, Scaling
 from .widths import Widths
-
-if TYPE_CHECKING:
-    from .pixel_program import PixelProgram
 
 # Earth Engine caps a computed tile at 80 MiB. With 256² doubles a unit, this many take 32 MiB.
 SERVER_UNITS = 64
@@ -156,16 +153,8 @@ class FittedNetwork(Section):
 
     def estimate(self, columns: Band) -> Band:
         hidden, output, _ = self._matrices
-        if isinstance(columns, np.ndarray):
-            outputs = network.forward(hidden, output, columns)
-        else:
-            first, *others = network.narrow_parts(hidden, output, SERVER_UNITS)
-            outputs = network.forward(*first, columns)
-            for part in others:
-                outputs = outputs + network.forward(*part, columns)
-        return self._from_outputs(outputs)
-
-    def _from_outputs(self, outputs: Band) -> Band:
+        parts = network.narrow_parts(hidden, output, SERVER_UNITS)
+        outputs = reduce(add, (network.forward(*part, columns) for part in parts))
         result = self.beyond.blend(outputs[0], outputs[1]) if self.beyond else outputs[0]
         return np.exp(result * LN_10) if self.log_target else result
 
@@ -174,22 +163,6 @@ class FittedNetwork(Section):
         offsets = self._matrices[2] @ columns
         total = np.ones((1, len(self.features)), np.float32) @ (offsets * offsets)
         return total[0] / self.familiar_within
-
-    def unfamiliar(self, columns: Band) -> Band:
-        return self.oddness(columns) > 1
-
-    @cached_property
-    def _program(self) -> "PixelProgram":
-        from .pixel_program import PixelProgram  # Numba is slow to import
-
-        return PixelProgram(self.features, self.centre.tolist(), *self._matrices)
-
-    def on_pixels(
-        self, bands: Mapping[str, np.ndarray], with_oddness: bool = True
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """`estimate` and `oddness` of long, flat bands, several times as fast and in float32."""
-        results = self._program(bands, with_oddness)
-        return self._from_outputs(results), results[-1] / self.familiar_within
 
     def interval(self, estimate: Band, oddness: Band, level: float = 0.9) -> tuple[Band, Band]:
         if not self.residuals.size:

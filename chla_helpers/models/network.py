@@ -10,6 +10,7 @@ from .fast_tanh import tanh_in_place
 
 # Each activation is gain × tanh(slope × x) + shift, so every network can run as a tanh one.
 ACTIVATIONS = {"tanh": (1.0, 1.0, 0.0), "sigmoid": (0.5, 0.5, 0.5)}
+CHUNK = 16_384
 CACHE_FLOATS = 120_000  # hidden values that fit a core's own cache
 
 
@@ -78,3 +79,8 @@ def glorot(inputs: int, hidden: int, rng: np.random.Generator) -> np.ndarray:
         layer *= np.sqrt(6 / fan)
         layer[:, -1] = 0
     return weights
+
+
+def chunks(pixels: int) -> list[slice]:
+    """Runs of pixels whose features fit a core's own cache. No pixels make one empty run."""
+    return [slice(first, first + CHUNK) for first in range(0, pixels or 1, CHUNK)]

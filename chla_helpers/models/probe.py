@@ -23,6 +23,6 @@ def untrained_model() -> Callable[[Mapping[str, Band]], dict[str, Band]]:
 
     def layers(bands: Mapping[str, Band]) -> dict[str, Band]:
         columns = fitted.columns(bands)
-        return {"estimate": fitted.estimate(columns), "unfamiliar": fitted.unfamiliar(columns)}
+        return {"estimate": fitted.estimate(columns), "unfamiliar": fitted.oddness(columns) > 1}
 
     return layers

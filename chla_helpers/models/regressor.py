@@ -1,6 +1,7 @@
 """What both regressors do once fitted: predict, give intervals, save and export."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeAlias
 
@@ -19,15 +20,12 @@ from .backprop import tensorflow
 from .card import Card, card_for
 from .file_format import StoredModel
 from .fitted_network import LN_10, FittedNetwork
+from .network import chunks
 
 if TYPE_CHECKING:
     import keras
 
 Rows: TypeAlias = pd.DataFrame | np.ndarray
-
-_MOST_ROWS_IN_FLOAT64 = 8192
-_TASK_ROWS = 2**17
-_NOT_FINITE = "The table has NaN or infinity. Drop those rows, or use map_scene."
 
 
 class Model(RegressorMixin, BaseEstimator):
@@ -80,28 +78,20 @@ class Model(RegressorMixin, BaseEstimator):
         self._check_glint(X)
         return {name: X[name].to_numpy() for name in needed}
 
-    def _apply(self, X: Rows, oddness: bool = False) -> np.ndarray:
-        """Each row's estimate, or else its oddness."""
+    def _apply(
+        self, X: Rows, step: Callable[[FittedNetwork, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Each row's estimate or oddness."""
         bands = self._columns(X)
         fitted = self.network_for(bands)
-        count = len(next(iter(bands.values())))
-        if count <= _MOST_ROWS_IN_FLOAT64:
-            columns = fitted.columns(bands, np.float64)
+
+        def of_rows(rows: slice) -> np.ndarray:
+            columns = fitted.columns({name: band[rows] for name, band in bands.items()}, float)
             if not np.isfinite(columns).all():
-                raise ChlaError(_NOT_FINITE)
-            return fitted.oddness(columns) if oddness else fitted.estimate(columns)
-        results = np.empty(count)
+                raise ChlaError("The table has NaN or infinity. Drop those rows, or use map_scene.")
+            return step(fitted, columns)
 
-        def fill(first: int) -> None:
-            rows = slice(first, first + _TASK_ROWS)
-            part = {name: band[rows] for name, band in bands.items()}
-            estimates, distances = fitted.on_pixels(part, oddness)
-            results[rows] = distances if oddness else estimates
-            if np.isnan(results[rows]).any():
-                raise ChlaError(_NOT_FINITE)
-
-        list(in_threads(fill, range(0, count, _TASK_ROWS)))
-        return results
+        return np.concatenate(list(in_threads(of_rows, chunks(len(bands[fitted.inputs[0]])))))
 
     def predict(self, X: Rows) -> np.ndarray:
         """Estimate each row.
@@ -116,7 +106,7 @@ class Model(RegressorMixin, BaseEstimator):
         numpy.ndarray
             In the card's unit.
         """
-        return self._apply(X)
+        return self._apply(X, FittedNetwork.estimate)
 
     def predict_interval(self, X: Rows, level: float = 0.9) -> tuple[np.ndarray, np.ndarray]:
         """The bounds that held-out measurements fell between, `level` of the time.
@@ -131,7 +121,7 @@ class Model(RegressorMixin, BaseEstimator):
         -------
         low, high : numpy.ndarray
         """
-        oddness = self._apply(X, oddness=True)
+        oddness = self._apply(X, FittedNetwork.oddness)
         return self.predictor_.interval(self.predict(X), oddness, level)
 
     def unfamiliar(self, X: Rows) -> np.ndarray:
@@ -146,7 +136,7 @@ class Model(RegressorMixin, BaseEstimator):
         -------
         numpy.ndarray of bool
         """
-        return self._apply(X, oddness=True) > 1
+        return self._apply(X, FittedNetwork.oddness) > 1
 
     @property
     def hash(self) -> str:

@@ -1,7 +1,6 @@
 """Search for a network's starting weights with a metaheuristic."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,23 +35,6 @@ class Search:
     seconds: float
 
 
-class _Fitness:
-    """Stands in for mealpy's Target, which builds three arrays to hold one number."""
-
-    __slots__ = ("fitness",)
-    weights = None
-
-    def __init__(self, fitness: float) -> None:
-        self.fitness = fitness
-
-    @property
-    def objectives(self) -> np.ndarray:
-        return np.array([self.fitness])
-
-    def copy(self) -> "_Fitness":
-        return self
-
-
 class WeightProblem(Problem):
     """Minimise a network's mean squared error over its weights."""
 
@@ -68,29 +50,14 @@ class WeightProblem(Problem):
         super().__init__(FloatVar(lb=-limit, ub=limit), "min", log_to=None)
 
     def fitness_of(self, population: np.ndarray) -> np.ndarray:
-        outputs = network.outputs(population, self.inputs, self.activation)
-        return self._squared_error(outputs).astype(float) / len(self.y)
+        errors = network.outputs(population, self.inputs, self.activation) - self.y
+        return np.einsum("ij,ij->i", errors, errors).astype(float) / len(self.y)
 
     def obj_func(self, x: np.ndarray) -> float:
-        """TLO and PSO score one network at a time, which need not pay for batching."""
-        layers = network.as_tanh(x.astype(np.float32), len(self.inputs) - 1, self.activation)
-        return self._squared_error(network.forward(*layers, self.inputs)).item() / len(self.y)
-
-    def _squared_error(self, outputs: np.ndarray) -> np.ndarray:
-        outputs -= self.y
-        return np.einsum("ij,ij->i", outputs, outputs)
-
-    def get_target(self, solution: np.ndarray) -> _Fitness:
-        return _Fitness(self.obj_func(solution))
-
-    def targets_of(self, solutions: Sequence[np.ndarray]) -> list[_Fitness]:
-        return [_Fitness(mse) for mse in self.fitness_of(np.array(solutions, np.float32)).tolist()]
+        return self.fitness_of(x[None]).item()
 
     def correct_solution(self, x: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(x, self.lb), self.ub)
-
-    def generate_solution(self, encoded: bool = True) -> np.ndarray:
-        return self.lb + (self.ub - self.lb) * self.bounds[0].generator.random(self.n_dims)
 
 
 def check_budget(inputs: int, hidden: int, epochs: int, pop_size: int) -> None:

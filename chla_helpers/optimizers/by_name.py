@@ -51,7 +51,6 @@ def optimizer_class(name: str) -> type:
         if found is None:
             near = difflib.get_close_matches(name, [*ALGORITHMS, *stock], cutoff=0.4)
             raise ChlaError(f"There is no optimiser called {name!r}. The nearest are {near}.")
-    # In this order, an optimiser that builds its own agents, as PSO does, still builds them.
     return type(found.__name__, (found, LessBookkeeping), {})
 
 

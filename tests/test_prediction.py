@@ -1,11 +1,10 @@
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 from scene_maker import water_dn, write_raster
 
 import chla_helpers as ch
-from chla_helpers.models import network, pixel_loops
+from chla_helpers.models import network
 from chla_helpers.models.fitted_network import FittedNetwork
 from chla_helpers.spectra.features import FORMS, feature_matrix
 
@@ -48,20 +47,12 @@ def test_every_form_agrees_with_double_precision(form):
     scaled = (feature_matrix(features, bands) - fitted.centre) / fitted.scale
     inputs = np.vstack([scaled.T, np.ones(COUNT)])
     hidden, output = network.split(fitted.weights, len(features))
-    estimate, oddness = fitted.on_pixels(bands)
+    columns = fitted.columns(bands)
+    estimate, oddness = fitted.estimate(columns), fitted.oddness(columns)
     expected = output[0, :-1] @ np.tanh(hidden @ inputs) + output[0, -1]
     np.testing.assert_allclose(estimate, expected, atol=1e-4)
     distance = ((fitted.whitening @ inputs) ** 2).sum(axis=0)
     np.testing.assert_allclose(oddness, distance / 3, rtol=1e-3)
-
-
-def test_a_pixel_does_not_depend_on_its_place():
-    bands = random_bands()
-    fitted = random_network(["level(B2)", "nd(B3,B4)"], bands)
-    whole = np.array(fitted.on_pixels(bands))
-    for part in (slice(3, 10), slice(None, None, -1), slice(0)):
-        found = fitted.on_pixels({name: band[part] for name, band in bands.items()})
-        np.testing.assert_array_equal(found, whole[:, part])
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
@@ -72,18 +63,6 @@ def test_a_long_table_with_a_gap_is_refused(bad, band):
     for method in (ch.global_model().predict, ch.global_model().unfamiliar):
         with pytest.raises(ch.ChlaError, match="NaN or infinity"):
             method(table)
-
-
-def test_it_compiles_where_no_cache_can_be_written(monkeypatch):
-    def without_cache(*signature, cache=False, **options):
-        if cache:
-            raise RuntimeError("cannot cache function: no locator available")
-        return numba.njit(*signature, **options)
-
-    monkeypatch.setattr(pixel_loops, "njit", without_cache)
-    values = np.float32([0.5])
-    pixel_loops.compiled.__wrapped__(pixel_loops.tanh)(values)
-    assert values[0] == pytest.approx(np.tanh(0.5))
 
 
 @pytest.mark.parametrize(
