@@ -2,10 +2,11 @@
 
 import datetime as dt
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
+import pyproj
 from pydantic import (
     AfterValidator,
     AwareDatetime,
@@ -34,30 +35,15 @@ def validated(schema: type[Schema], values: Mapping[str, object], source: str) -
         raise ChlaError(f"{source}: {'; '.join(problems)}.".replace("Value error, ", "")) from None
 
 
-def _known_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{name!r} is not a time zone name such as Europe/Berlin") from None
-    return name
+def _read_by(parse: Callable[[str], object], what: str) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            parse(text)
+        except Exception:  # each library has its own
+            raise ValueError(f"{text!r} is not {what}") from None
+        return text
 
-
-def _known_crs(name: str) -> str:
-    import pyproj
-
-    try:
-        pyproj.CRS(name)
-    except pyproj.exceptions.CRSError:
-        raise ValueError(f"{name!r} is not a coordinate system such as EPSG:32632") from None
-    return name
-
-
-def _known_encoding(name: str) -> str:
-    try:
-        b"a".decode(name, "ignore")
-    except LookupError:
-        raise ValueError(f"{name!r} is not an encoding such as utf-8, cp1252 or big5") from None
-    return name
+    return AfterValidator(check)
 
 
 def _box_or_file(area: list[float] | str) -> list[float] | str:
@@ -68,20 +54,12 @@ def _box_or_file(area: list[float] | str) -> list[float] | str:
     return area
 
 
-def _pattern(text: str) -> str:
-    try:
-        re.compile(text)
-    except re.error as error:
-        raise ValueError(f"not a regular expression ({error})") from None
-    return text
-
-
-Zone = Annotated[str, AfterValidator(_known_zone)]
+Zone = Annotated[str, _read_by(ZoneInfo, "a time zone name such as Europe/Berlin")]
 Area = Annotated[list[float] | str, AfterValidator(_box_or_file)]
 Position = tuple[Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-90, le=90)]]
 Files = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Crs = Annotated[str, AfterValidator(_known_crs)]
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
+Crs = Annotated[str, _read_by(pyproj.CRS, "a coordinate system such as EPSG:32632")]
+Encoding = Annotated[str, _read_by("a".encode, "an encoding such as utf-8, cp1252 or big5")]
 Role = Literal[
     "station", "date", "time", "zone", "meridiem", "value", "longitude", "latitude", "depth",
     "depth_unit", "layer", "parameter", "unit", "qualifier", "limit", "limit_unit", "minute",
@@ -115,7 +93,7 @@ class SampleFormat(Section):
     depth_unit: Literal["m", "cm", "ft"] | None = None
     bad_qualifiers: list[str] | None = None
     max_depth: float = Field(default=2.0, ge=0)
-    station_pattern: Annotated[str, AfterValidator(_pattern)] | None = None
+    station_pattern: Annotated[str, _read_by(re.compile, "a regular expression")] | None = None
 
 
 class Samples(SampleFormat):

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -18,19 +19,24 @@ _DEGREES = re.compile(
 )
 
 
-def by_cell(column: pd.Series, convert: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """Convert each distinct cell once. `convert` gets them under their first line numbers."""
-    distinct = column.astype(object).drop_duplicates()
-    places = pd.Index(distinct, dtype=object).get_indexer(pd.Index(column, dtype=object))
-    converted = convert(distinct).to_numpy()[places]
-    return pd.Series(converted, column.index, converted.dtype, column.name)
+def each(column: pd.Series, convert: Callable[[str], object]) -> pd.Series:
+    """Convert each distinct cell once."""
+    return column.map({cell: convert(cell) for cell in column.unique()})
+
+
+def matches(column: pd.Series, pattern: str) -> pd.Series:
+    return column.isin(list(filter(re.compile(pattern).fullmatch, column.unique())))
+
+
+def first_filled(*columns: pd.Series | str) -> pd.Series:
+    """Each row's first cell that is not empty."""
+    return reduce(lambda first, second: first.where(first != "", second), columns)  # type: ignore[union-attr]
 
 
 def quantities(column: pd.Series) -> tuple[pd.Series, pd.Series]:
     """The text of each number, and any unit written after it in the same cell."""
-    numbers = by_cell(column, lambda cells: cells.map(lambda cell: split_quantity(cell)[0]))
-    units = by_cell(column, lambda cells: cells.map(lambda cell: split_quantity(cell)[1]))
-    return numbers, units
+    numbers = each(column, lambda cell: split_quantity(cell)[0])
+    return numbers, each(column, lambda cell: split_quantity(cell)[1])
 
 
 def is_missing_code(values: pd.Series) -> pd.Series:
@@ -41,42 +47,39 @@ def is_missing_code(values: pd.Series) -> pd.Series:
 
 def numbers(table: Table, column: pd.Series, decimal: str | None = None) -> pd.Series:
     """Floats, NaN where a cell is not a number. The decimal mark is decided per column."""
-    return by_cell(column, lambda distinct: _numbers(table, distinct, decimal)).astype(float)
+    text = each(column, lambda cell: re.sub(r"[\s'’]", "", _plain(cell)))
+    mark = (decimal or _decimal_mark(table, text)) if matches(text, ".*,.*").any() else "."
+    other = "." if mark == "," else ","
+    grouped = re.compile(_GROUPED.format(f"[{other}]") + rf"([{mark}]\d*)?")
+
+    def with_point(cell: str) -> str:
+        return (cell.replace(other, "") if grouped.fullmatch(cell) else cell).replace(mark, ".")
+
+    values = pd.to_numeric(each(text, with_point), errors="coerce").astype(float)
+    return values.where(np.isfinite(values))
 
 
-def _numbers(table: Table, column: pd.Series, decimal: str | None) -> pd.Series:
-    text = column.str.normalize("NFKC").str.replace(r"[\s'’]", "", regex=True).str.replace("−", "-")
-    if text.str.contains(",", regex=False).any():
-        if (decimal or _decimal_mark(table, text)) == ",":
-            grouped = text.str.fullmatch(_GROUPED.format(r"\.") + r"(?:,\d*)?")
-            text = text.mask(grouped, text.str.replace(".", "")).str.replace(",", ".")
-        else:
-            grouped = text.str.fullmatch(_GROUPED.format(",") + r"(?:\.\d*)?")
-            text = text.mask(grouped, text.str.replace(",", ""))
-    return pd.to_numeric(text, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
+def _plain(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("−", "-")
 
 
-def _marks_in_use(text: pd.Series) -> set[str]:
+def _marks_in_use(cells: Iterable[str]) -> set[str]:
     """The marks seen where they cannot be thousands separators."""
     return {
-        mark
-        for mark, other in (",.", ".,")
-        if (
-            text.str.fullmatch(rf"[-+]?[\d{other}]*[{mark}]\d+(?:[eE][-+]?\d+)?")
-            & ~text.str.fullmatch(_GROUPED.format(re.escape(mark)))
-            & (text.str.count(re.escape(other)) == text.str.count(rf"[{other}]\d{{3}}"))
-        ).any()
+        found[1]
+        for cell in set(cells)
+        if (found := re.fullmatch(r"[-+]?\d*(?:[.,]\d{3})*([.,])\d+(?:[eE][-+]?\d+)?", cell))
+        and cell.count(found[1]) == 1
+        and not re.fullmatch(_GROUPED.format(f"[{found[1]}]"), cell)
     }
 
 
 def _decimal_mark(table: Table, text: pd.Series) -> str:
-    doubtful = text[text.str.fullmatch(_GROUPED.format("[.,]"))]
+    doubtful = text[matches(text, _GROUPED.format("[.,]"))]
     marks = _marks_in_use(text)
     if doubtful.empty:
         return "," if "," in marks else "."
-    marks = marks or _marks_in_use(
-        pd.Series(table.cells.head(1000).to_numpy(object).ravel(), dtype=object)
-    )
+    marks = marks or _marks_in_use(table.cells.head(1000).to_numpy(object).flat)
     if len(marks) != 1:
         raise Unstated(
             f"{table.name}, line {doubtful.index[0]}: {doubtful.iloc[0]!r} in {text.name!r} could "
@@ -87,15 +90,11 @@ def _decimal_mark(table: Table, text: pd.Series) -> str:
     return marks.pop()
 
 
-def coordinates(column: pd.Series) -> pd.Series:
+def degrees(cell: str) -> float:
     """Decimal degrees from 22.41, 22,41, 22.41 N or 22°24'36"N."""
-    return column.map({cell: _degrees(cell) for cell in column.unique()}).astype(float)
-
-
-def _degrees(cell: str) -> float:
     cell = cell.upper().replace(",", ".").replace("−", "-").lstrip("+")
     with suppress(ValueError):
-        return float(unicodedata.normalize("NFKC", cell))
+        return float(_plain(cell))
     if not (found := _DEGREES.fullmatch(cell)):
         return np.nan
     before, minus, *parts, after = found.groups()

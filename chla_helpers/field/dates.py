@@ -9,7 +9,7 @@ import pandas as pd
 from dateutil import parser
 
 from ..core.errors import Unstated
-from .cells import by_cell
+from .cells import each, first_filled, matches
 from .tables import Table
 from .time_zones import read_zone, zone_in_header
 from .units import simplify
@@ -17,7 +17,9 @@ from .units import simplify
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 _SEPARATOR = r"\s*[-/.年月\s]\s*"
 _NUMERIC_DAY = re.compile(rf"(\d{{1,4}}){_SEPARATOR}(\d{{1,2}}){_SEPARATOR}(\d{{1,4}})[日.]?")
-_DAY_AND_CLOCK = r"(?i)^(.*?)(?:(?:^|[T\s,]+)(\d{1,2}[:h]\d{2}.*)|(?<=^\d{5})[.,](\d+))?$"
+_DAY_AND_CLOCK = re.compile(
+    r"(?is)(.*?)(?:(?:^|[T\s,]+)(\d{1,2}[:h]\d{2}.*)|(?<=^\d{5})[.,](\d+)|(?<=\d)T)?"
+)
 _CLOCK = re.compile(
     r"(?i)(\d{1,2})(?:[:h.]?(\d{2})(?::(\d{2}(?:\.\d+)?))?)?\s*(?:([ap])\.?\s?m\b\.?)?"
     r"\s*(?:h|hrs?|uhr)?\s*(\(?[A-Z]{1,4}\)?|\(?(?:UTC|GMT)?\s*[-+]\d{1,2}(?::?\d\d)?\)?)?"
@@ -36,29 +38,22 @@ def read_times(
     stamps = _day_column(table, day)
     in_utc = simplify(str(stamps.name)) in map(simplify, table.layout.in_utc)
     clocks = None if in_utc else table.get("time")
-    day_text, text = _day_and_clock(stamps)
+    text = each(stamps, lambda cell: _day_and_clock(cell)[1])
     if clocks is not None and clocks.name != stamps.name:
         # A spreadsheet puts a dummy day before a time.
-        own = by_cell(
-            clocks, lambda cells: cells.str.replace(r"^\d{4}-\d\d-\d\d[T ]", "", regex=True)
-        )
+        own = each(clocks, lambda cell: re.sub(r"^\d{4}-\d\d-\d\d[T ]", "", cell))
         if (minutes := table.get("minute")) is not None:
             own = own.where(minutes == "", own + ":" + minutes.str.zfill(2))
-        text = own.where(own != "", text)
-    if (halves := table.get("meridiem")) is not None:
-        text = text.where((halves == "") | (text == ""), text + " " + halves)
-    read = {cell: _clock(cell) for cell in text.unique()}
-    seconds = text.map({cell: found[0] for cell, found in read.items()}).astype(float)
-    zones = text.map({cell: found[1] for cell, found in read.items()}).astype(object)
-    if not in_utc:
-        zones = zones.where(zones != "", table.text("zone"))
-    in_header = zone_in_header(f"{stamps.name} {'' if clocks is None else clocks.name}")
-    zones = zones.where(zones != "", "UTC" if in_utc else in_header or table.layout.zone or "")
-
+        text = first_filled(own, text)
+    text = text.where(text == "", text + " " + table.text("meridiem"))
+    seconds = each(text, lambda cell: _clock(cell)[0]).astype(float)
+    in_header = zone_in_header(f"{stamps.name} {getattr(clocks, 'name', '')}")
+    stated = ["UTC"] if in_utc else [table.text("zone"), in_header, table.layout.zone or ""]
+    zones = first_filled(each(text, lambda cell: _clock(cell)[1]), *stated)
     # Spreadsheets write a bare date as midnight, so that is a time only with a zone, among others,
     # or in a log that has other times on the same day.
-    days = read_days(table, day_text, order)
-    midnight, timed = (seconds == 0) & ~text.str.lower().isin(_NO_CLOCK), seconds > 0
+    days = read_days(table, stamps, order)
+    midnight, timed = (seconds == 0) & matches(text, ".*0.*"), seconds > 0
     in_a_log = timed.groupby([days, table.text("station")], dropna=False).transform("sum") > 3
     timed |= midnight & ((zones != "") & timed.any() | in_a_log)
     zones = zones.where(timed, "")
@@ -67,32 +62,22 @@ def read_times(
     return pd.DataFrame({"time": time, "date": local_day, "timed": timed, "zone": zones})
 
 
-def _day_and_clock(stamps: pd.Series) -> tuple[pd.Series, pd.Series]:
-    distinct = stamps.drop_duplicates()
-    parts = distinct.str.extract(_DAY_AND_CLOCK).fillna("").astype(object)
-    clocks = parts[1].mask(parts[2] != "", "0." + parts[2] + "000")
-    return by_cell(stamps, lambda _: parts[0]), by_cell(stamps, lambda _: clocks)
+def _day_and_clock(cell: str) -> tuple[str, str]:
+    day, clock, fraction = _DAY_AND_CLOCK.fullmatch(cell).groups("")  # type: ignore[union-attr]
+    return day, f"0.{fraction}000" if fraction else clock
 
 
 def _day_column(table: Table, day: date | None) -> pd.Series:
-    parts = [table.get(role) for role in ("year", "month", "day")]
-    if "date" not in table.stated and all(part is not None for part in parts):
-        return pd.concat(parts, axis=1).pipe(
-            lambda ymd: ymd.iloc[:, 0].str.cat(ymd.iloc[:, 1:], sep="-").rename("date")
-        )
-    if table.header("date") is None:
-        if day is not None:
-            return pd.Series(day.isoformat(), index=table.cells.index, name="date", dtype=object)
-        clocks = table.get("time")
-        if clocks is not None:
-            if not clocks.str.contains(r"\d[-/.]\w+[-/.]\d").any():
-                raise Unstated(
-                    f"{table.name} has clock times but no dates. State the day, for example "
-                    "date = 2016-08-08.",
-                    "date",
-                )
-            return clocks
-    return table.require("date")
+    if "date" not in table.stated and all(map(table.header, ["year", "month", "day"])):
+        return table.text("year") + "-" + table.text("month") + "-" + table.text("day")
+    if table.header("date") is None and day:
+        return first_filled(table.text("date"), day.isoformat())
+    if table.header("date") or not table.header("time"):
+        return table.require("date")
+    if not matches(table.text("time"), r".*\d[-/.]\w+[-/.]\d.*").any():
+        message = f"{table.name} has clock times but no dates."
+        raise Unstated(f"{message} State the day, for example date = 2016-08-08.", "date")
+    return table.text("time")
 
 
 def _localise(
@@ -126,11 +111,12 @@ def _localise(
             found.get(text, own), ambiguous=summer, nonexistent="shift_forward"
         )
         parts.append(local.dt.tz_convert(own))
-    return pd.concat(parts).reindex(written.index).dt.as_unit("ns")
+    return pd.concat(parts).reindex(written.index)
 
 
 def _clock(cell: str) -> tuple[float, str]:
     """Seconds after midnight (NaN if unreadable), and the zone if the cell has one."""
+    cell = cell.strip()
     if cell.lower() in _NO_CLOCK:
         return 0, ""
     if re.fullmatch(r"0[.,]\d+", cell):  # a spreadsheet's fraction of a day
@@ -146,8 +132,7 @@ def _clock(cell: str) -> tuple[float, str]:
 
 def read_days(table: Table, column: pd.Series, order: str | None = None) -> pd.Series:
     """Dates, NaT where unreadable. The order of day and month holds for the whole column."""
-    midnight = r"[T ]00:00(:00)?$|(?<=\d)T$"
-    column = by_cell(column, lambda cells: cells.str.replace(midnight, "", regex=True))
+    column = each(column, lambda cell: _day_and_clock(cell)[0])
     cells = list(column.unique())
     readings = {
         candidate: {cell: _day(cell, candidate) for cell in cells}

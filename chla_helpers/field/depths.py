@@ -6,7 +6,7 @@ import pandas as pd
 
 from ..core.errors import Unstated
 from ..core.settings import SampleFormat
-from .cells import by_cell, numbers, quantities
+from .cells import each, first_filled, matches, numbers, quantities
 from .fates import KEPT, reject
 from .headers import is_plain
 from .tables import Table
@@ -22,20 +22,13 @@ _SCUM = r".*(scum|skim).*"
 
 
 def keep_surface(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
-    depths, layers = table.text("depth"), table.text("layer")
+    depths, layers = each(table.text("depth"), simplify), each(table.text("layer"), simplify)
     metres = _metres(table, form, rows.fate == KEPT)
     metres = metres.fillna(_metres_in_other_rows(rows, table, form))
-    reject(rows, _says(depths, _SCUM) | _says(layers, _SCUM), "a skim of scum, not the water")
-    reject(rows, _says(layers, _BELOW_THE_SURFACE) | (metres > form.max_depth), DEEP)
-    reject(rows, metres.isna() & ~_says(depths, _SURFACE), DEEP)
+    reject(rows, matches(depths, _SCUM) | matches(layers, _SCUM), "a skim of scum, not the water")
+    reject(rows, matches(layers, _BELOW_THE_SURFACE) | (metres > form.max_depth), DEEP)
+    reject(rows, metres.isna() & ~matches(depths, _SURFACE), DEEP)
     reject(rows, _under_a_shallower_reading(rows, metres), DEEP)
-
-
-def _says(column: pd.Series, pattern: str) -> pd.Series:
-    def test(cells: pd.Series) -> pd.Series:
-        return cells.map(lambda cell: bool(re.fullmatch(pattern, simplify(cell))))
-
-    return by_cell(column, test).astype(bool)
 
 
 def _metres(table: Table, form: SampleFormat, wanted: pd.Series) -> pd.Series:
@@ -43,12 +36,9 @@ def _metres(table: Table, form: SampleFormat, wanted: pd.Series) -> pd.Series:
     for header in table.headers("depth"):
         text, units = quantities(table.column(header).where(wanted & metres.isna(), ""))
         # A sample drawn over 0-2 m counts at its lower end.
-        text = by_cell(
-            text, lambda cells: cells.str.replace(r"^[\d.,]+\s*(-|–|to)\s*|^<\s*", "", regex=True)
-        )
+        text = each(text, lambda cell: re.sub(r"^[\d.,]+\s*(-|–|to)\s*|^<\s*", "", cell))
         values = numbers(table, text, form.decimal).abs()
-        units = units.where(units != "", table.text("depth_unit"))
-        units = units.where(units != "", split_unit(header)[1])
+        units = first_filled(units, table.text("depth_unit"), split_unit(header)[1])
         for unit in units[values.notna()].unique():
             if (factor := conversion(form.depth_unit or unit, "m")) is None:
                 raise Unstated(
@@ -69,23 +59,18 @@ def _metres_in_other_rows(rows: pd.DataFrame, table: Table, form: SampleFormat) 
     for name in names.unique():
         if is_plain("depth", name):
             values = numbers(table, table.require("value").where(names == name, ""), form.decimal)
-            units = table.text("unit").replace("", split_unit(name)[1])
-            factors = units.map({unit: conversion(unit, "m") for unit in units.unique()})
+            units = first_filled(table.text("unit"), split_unit(name)[1])
+            factors = each(units, lambda unit: conversion(unit, "m"))
             metres = metres.fillna(values.abs() * factors.astype(float))
     return metres.groupby([rows.station, rows.time]).transform("min")
 
 
 def _under_a_shallower_reading(rows: pd.DataFrame, metres: pd.Series) -> pd.Series:
     """Within one profile only: a sonde's log and a transect keep all their readings."""
-    known = rows[(rows.fate == KEPT) & metres.notna()]
+    known = rows.assign(metres=metres)[(rows.fate == KEPT) & metres.notna()]
     place = known.groupby(["station", "date", "longitude", "latitude"], dropna=False).ngroup()
-    clock = known.time.dt
-    seconds = clock.hour * 3600 + clock.minute * 60 + clock.second
     # Laying the places end to end, far apart, lets one rolling window serve them all.
-    axis = (place.astype("int64") * 100_000 + seconds).sort_values(kind="stable")
-    along = pd.Series(
-        metres[axis.index].to_numpy(), pd.to_datetime(axis.to_numpy("int64"), unit="ns")
-    )
-    nearby = along.rolling(f"{2 * PROFILE_SECONDS}ns", center=True, closed="both").min()
-    shallowest = pd.Series(nearby.to_numpy(), axis.index).reindex(rows.index)
-    return metres > shallowest + PROFILE_METRES
+    seconds = (known.time.dt.tz_localize(None) - known.date).dt.seconds + 100_000 * place
+    along = known[["metres"]].assign(at=seconds.astype("datetime64[s]")).sort_values("at")
+    nearby = along.rolling(f"{2 * PROFILE_SECONDS}s", on="at", center=True, closed="both").min()
+    return metres > nearby.metres.reindex(rows.index) + PROFILE_METRES

@@ -1,12 +1,13 @@
 """Where each row was taken: from its own cells, from other rows, or from a list of stations."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
-from .cells import by_cell, coordinates, numbers
+from .cells import degrees, each, matches, numbers
 from .headers import candidates, has_word
 from .table_files import read_table
 from .tables import Table
@@ -25,8 +26,8 @@ def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
 
         if CRS(crs).is_projected:
             x, y = _metres(table, east), _metres(table, north)
-        degrees = Transformer.from_crs(crs, 4326, always_xy=True).transform(x, y)
-        x, y = (pd.Series(values, index=x.index) for values in degrees)
+        moved = Transformer.from_crs(crs, 4326, always_xy=True).transform(x, y)
+        x, y = (pd.Series(values, index=x.index) for values in moved)
     elif x.abs().median() > 360:
         raise Unstated(
             f"{table.name}: the positions are not in degrees. State their system, for example "
@@ -41,23 +42,20 @@ def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
 
 def _metres(table: Table, column: pd.Series) -> pd.Series:
     """338.000 has a thousands separator, since nobody samples 338 m from a grid's origin."""
-    grouped = column.str.fullmatch(r"\d{1,3}([.,]\d{3})+")
+    grouped = matches(column, r"\d{1,3}([.,]\d{3})+")
     return numbers(table, column.mask(grouped, column.str.replace(r"\D", "", regex=True)))
 
 
 def _signed(column: pd.Series, negative: str) -> pd.Series:
     """A header such as "Latitude (°S)" gives the sign."""
-    values = coordinates(column)
+    values = each(column, degrees).astype(float)
     return -values.abs() if has_word(str(column.name), negative) else values
 
 
 def station_key(names: pd.Series) -> pd.Series:
     """The same for names that differ only in case, spacing or Unicode form."""
 
-    def plain(distinct: pd.Series) -> pd.Series:
-        return distinct.str.normalize("NFKC").str.casefold().str.replace(r"\s+", " ", regex=True)
-
-    return by_cell(names, plain)
+    return each(names, lambda name: " ".join(normalize("NFKC", name).casefold().split()))
 
 
 def listed_positions(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.errors import ChlaError
-from .cells import is_missing_code, numbers, quantities
+from .cells import first_filled, is_missing_code, numbers, quantities
 from .dates import read_days, read_times
 from .positions import read_positions
 from .table_files import read_table
@@ -45,8 +45,9 @@ def read_rainfall(
     table = read_table(path, columns, sheet, encoding)
     text, units = quantities(table.require("rain").str.rstrip("#"))
     when, rain = read_times(table, order=date_order), numbers(table, text, decimal)
-    units = units.where(units != "", table.text("unit"))
-    units = units.where(units != "", split_unit(str(text.name))[1]).where(rain.notna(), "")
+    units = first_filled(units, table.text("unit"), split_unit(str(text.name))[1]).where(
+        rain.notna(), ""
+    )
     factors = {unit: conversion(unit, "mm") for unit in units.unique()}
     if unknown := [unit for unit, factor in factors.items() if factor is None]:
         raise ChlaError(f"{table.name}: cannot convert {unknown[0]!r} to mm. Write mm, cm or in.")
@@ -93,14 +94,13 @@ def read_sightings(
     table = read_table(path, columns, sheet, encoding)
     table.require("longitude")
     start = read_times(table, order=date_order).date
-    ends, places, species = (table.get(role) for role in ("end", "station", "species"))
     rows = pd.DataFrame(
         {
             "start": start,
-            "end": start if ends is None else read_days(table, ends, date_order).fillna(start),
+            "end": read_days(table, table.text("end"), date_order).fillna(start),
             **read_positions(table, crs),
-            "location": "" if places is None else places,
-            "species": "" if species is None else species,
+            "location": table.text("station"),
+            "species": table.text("species"),
         }
     )
     # A sighting is listed once for each of its species.

@@ -1,8 +1,6 @@
 """Field samples from wide or long tables and point layers, with a fate for every row."""
 
 import re
-import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,18 +10,19 @@ import pandas as pd
 from ..core.errors import ChlaError, Unstated
 from ..core.settings import SampleFormat, validated
 from ..core.words import listed
+from .cells import matches
 from .dates import read_times
 from .depths import keep_surface
 from .fates import KEPT, kept_rows, mark_repeats, reject
 from .headers import has_word, is_chlorophyll
 from .positions import POSITION, listed_positions, read_positions, station_key
 from .table_files import read_table
-from .tables import ENCODING_ADVICE, Table
+from .tables import Table
 from .understanding import describe
 from .units import simplify
 from .values import add_values, is_wanted, keep_best_method
 
-_BLANK = re.compile(r"(?i)((field|lab|trip|equipment|method|filter|DI)[\W_]*)?blank[\W\d_]*")
+_BLANK = r"(?i)((field|lab|trip|equipment|method|filter|DI)[\W_]*)?blank[\W\d_]*"
 Paths = str | Path | Sequence[str | Path]
 
 
@@ -113,20 +112,19 @@ def open_table(path: str | Path, form: SampleFormat) -> Table:
 
 def together(parts: Iterable[Sifted]) -> Sifted:
     """Files whose columns were understood alike are described once."""
-    tables, alike = [], defaultdict(list)
-    for rows, understood in parts:
-        tables.append(rows)
-        alike[tuple(understood.splitlines()[1:3])].append(understood)
+    tables, words = zip(*parts, strict=True)
     if len({str(rows.time.dt.tz) for rows in tables}) > 1:
         raise Unstated(
             'The files differ in their time zones. State timezone = "Europe/Berlin" or the like.',
             "timezone",
         )
-    words = [
-        f"{first}\n  {len(others)} more files were read alike." if others else first
-        for first, *others in alike.values()
-    ]
-    return Sifted(pd.concat(tables, ignore_index=True), "\n".join(words))
+    alike = {tuple(text.splitlines()[1:3]): text for text in reversed(words)}
+    more = (
+        [f"{len(words) - len(alike)} more files were read alike."]
+        if len(alike) < len(words)
+        else []
+    )
+    return Sifted(pd.concat(tables, ignore_index=True), "\n".join([*alike.values(), *more]))
 
 
 def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = ()) -> Sifted:
@@ -153,15 +151,12 @@ def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = 
     _leave_out_blanks(rows, table)
     units = add_values(rows, table, form)
     reject(rows, rows.time.isna(), "unreadable date or time")
-    if form.start:
-        reject(rows, rows.date < pd.Timestamp(form.start), "outside the study period")
-    if form.end:
-        reject(rows, rows.date > pd.Timestamp(form.end), "outside the study period")
+    period = pd.Timestamp(form.start), pd.Timestamp(form.end)
+    reject(rows, (rows.date < period[0]) | (rows.date > period[1]), "outside the study period")
     keep_surface(rows, table, form)
     keep_best_method(rows, table, form)
     if form.station_pattern:
         reject(rows, ~rows.station.str.fullmatch(form.station_pattern), "station not selected")
-    _warn_of_guessed_names(rows, table)
     return Sifted(rows, describe(table, rows, units, _zones_in_words(rows, zones, form)))
 
 
@@ -179,26 +174,13 @@ def _leave_out_by_layout(rows: pd.DataFrame, table: Table) -> None:
 def _leave_out_blanks(rows: pd.DataFrame, table: Table) -> None:
     for header in table.cells:
         if has_word(header, "sample|site|station|location|id|name|type|qc|qa"):
-            cells = table.cells[header]
-            blanks = list(filter(_BLANK.fullmatch, cells.unique().tolist()))
-            reject(rows, cells.isin(blanks).to_numpy(bool), "a blank, not a water sample")
+            reject(rows, matches(table.column(header), _BLANK), "a blank, not a water sample")
 
 
 def _zones_in_words(rows: pd.DataFrame, zones: pd.Series, form: SampleFormat) -> str:
     written = zones[rows.timed & (rows.fate == KEPT)].unique()
     names = [zone or form.timezone or "no stated zone" for zone in written]
     return f"Times are in {listed(names)}." if names else "There are no clock times."
-
-
-def _warn_of_guessed_names(rows: pd.DataFrame, table: Table) -> None:
-    """A short text can be valid in several encodings, and only its owner can tell."""
-    names = [name for name in rows.station.unique() if not name.isascii()]
-    if names and table.guessed_encoding:
-        warnings.warn(
-            f"{table.name} was read as {table.guessed_encoding}, with names such as {names[0]!r}. "
-            f"Is that garbled? {ENCODING_ADVICE}",
-            stacklevel=2,
-        )
 
 
 def locate(rows: pd.DataFrame, stations: str | Path | None, form: SampleFormat) -> pd.DataFrame:

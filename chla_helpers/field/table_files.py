@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,17 +13,18 @@ from typing import NamedTuple
 
 import pandas as pd
 import pyarrow as pa
-from bs4 import UnicodeDammit
+from ftfy import guess_bytes
 
 from ..core.errors import ChlaError, Unstated, check_limit
 from .header_row import Header, find_header, with_units
 from .headers import candidates
 from .layouts import Layout, Preamble, known_layouts, recognise
 from .outlines import read_layer
-from .tables import ENCODING_ADVICE, Table
+from .tables import Table
 from .units import same_name
 
 LAYER_SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".zip"}
+ENCODING_ADVICE = 'State its encoding, as in encoding = "big5", or save it as UTF-8 or xlsx.'
 HEAD_ROWS = 500  # some publishers write hundreds of comment lines
 _CELLS_AT_ONCE = 500_000
 
@@ -42,7 +44,7 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Table:
-    path, stated, guess = Path(path), dict(columns or {}), None
+    path, stated = Path(path), dict(columns or {})
     if not path.is_file():
         raise ChlaError(f"There is no file at {path}.")
     check_limit("bytes in a table or model file", path.stat().st_size, path.name)
@@ -57,9 +59,6 @@ def read_table(
         else:
             content = path.read_bytes()
             check_limit("rows in a table", content.count(b"\n") - HEAD_ROWS, path.name)
-            if not encoding:
-                encoding = _encoding_of(content)
-                guess = None if encoding.startswith("utf") else encoding
             reading = _text(path.name, content, encoding, names)
         layout = reading.layout or recognise(reading.header.names)
         cells = _cells(path.name, reading, layout, may_be_ragged=suffix in {".xlsx", ".xlsm"})
@@ -71,20 +70,7 @@ def read_table(
         ) from None
     except OSError as error:
         raise ChlaError(f"{path.name} cannot be read: {error.strerror}.") from None
-    return Table(path.name, cells, stated, layout, reading.how, guess)
-
-
-def _encoding_of(content: bytes) -> str:
-    if len(content) > 200_000 and b"\0" not in content[:100]:  # guessing reads 1 MB a second
-        content = b"".join(
-            islice((line for line in io.BytesIO(content) if not line.isascii()), 500)
-        )
-    return UnicodeDammit(content or b" ", user_encodings=["utf-8"]).original_encoding or "utf-8"
-
-
-def _lines(content: bytes, encoding: str) -> Iterator[str]:
-    lines = io.TextIOWrapper(io.BytesIO(content), encoding)
-    return chain([next(lines, "").lstrip("\ufeff")], lines)
+    return Table(path.name, cells, stated, layout, reading.how)
 
 
 def _stripped(rows: Iterable[Sequence[object]]) -> Iterator[list[str]]:
@@ -97,17 +83,24 @@ def _read(rows: Iterator[list[str]], stated: list[str], how: str) -> _Reading | 
     return _Reading(header, chain(head[header.rows_used :], rows), how) if header else None
 
 
-def _text(name: str, content: bytes, encoding: str, stated: list[str]) -> _Reading:
-    if reading := _with_preamble(_lines(content, encoding), encoding):
+def _text(name: str, content: bytes, stated_encoding: str | None, stated: list[str]) -> _Reading:
+    text, encoding = (
+        (content.decode(stated_encoding), stated_encoding)
+        if stated_encoding
+        else guess_bytes(content)
+    )
+    if not (stated_encoding or encoding.startswith("utf")):
+        warnings.warn(f"{name} is not UTF-8. Is its text garbled? {ENCODING_ADVICE}", stacklevel=2)
+    lines = text.replace("\0", "").lstrip("\ufeff").splitlines(keepends=True)
+    if reading := _with_preamble(iter(lines), encoding):
         return reading
     readings = []
     for separator, word in {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}.items():
-        rows = csv.reader(_lines(content, encoding), delimiter=separator, skipinitialspace=True)
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         readings.append(_read(_stripped(rows), stated, f"{encoding} text split at {word}"))
     # Any sentence splits at its spaces, so they only count when nothing else gives a table.
     if not any(each and len(each.header.roles) > 1 for each in readings):
-        lines = (line.strip() for line in _lines(content, encoding))
-        rows = csv.reader(lines, delimiter=" ", skipinitialspace=True)
+        rows = csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)
         spaced = _read(_stripped(rows), stated, f"{encoding} text split at spaces")
         if not any(each and each.header.evenness > 0.8 for each in readings):
             readings.append(spaced)

@@ -12,7 +12,6 @@ from .headers import candidates, has_word, is_chlorophyll, is_plain, method_rank
 from .layouts import PLAIN, Layout
 from .units import kind_of, same_name, simplify, split_unit
 
-ENCODING_ADVICE = 'State its encoding, as in encoding = "big5", or save it as UTF-8 or xlsx.'
 # Roles that the cells themselves give away, whatever the header says.
 _BY_CELLS = {
     "qualifier": r"[<>≤≥=]+",
@@ -37,7 +36,6 @@ class Table:
     stated: dict[str, str]  # role -> header, where the user named it; "" ignores the role
     layout: Layout = PLAIN
     how: str = ""  # it was read, in words
-    guessed_encoding: str | None = None  # unless it was stated, or is Unicode
     used: dict[str, list[str]] = field(default_factory=dict)  # role -> headers, as they are found
 
     def stating(self, **roles: str) -> Self:
@@ -77,8 +75,6 @@ class Table:
 
     def ask(self, role: str, problem: str, choices: list[str]) -> Unstated:
         advice = f'Name it with columns = {{ {role} = "its header" }}, or "" if there is none.'
-        if self.guessed_encoding and not "".join(self.cells).isascii():
-            advice += f" Are its headers garbled? {ENCODING_ADVICE}"
         return Unstated(f"{self.name}: {problem}. {advice}", f"columns.{role}", choices)
 
     def named(self, wanted: str) -> str:

@@ -6,20 +6,20 @@ import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
 from ..core.settings import SampleFormat
-from .cells import by_cell, is_missing_code, numbers, quantities
+from .cells import each, first_filled, is_missing_code, matches, numbers, quantities
 from .fates import KEPT, reject
 from .headers import is_chlorophyll, method_rank
 from .layouts import PLAIN
-from .tables import ENCODING_ADVICE, Table
+from .tables import Table
 from .units import conversion, kind_of, same_name, split_unit
 
 _BELOW = (
-    r"(?i)[<≤＜].*|trace|n\.?d\.?|bdl|u|lt|[a-z ]*below.*(limit|detection)|not? ?-?detect.*|"
+    r"[<≤＜].*|trace|n\.?d\.?|bdl|u|lt|[a-z ]*below.*(limit|detection)|not? ?-?detect.*|"
     r"not present|between .*limit|detected not quantified|less than.*|微量"
 )
-_ABOVE = r"(?i)[>≥＞].*|gt|[a-z ]*above.*limit|greater than.*"
+_ABOVE = r"[>≥＞].*|gt|[a-z ]*above.*limit|greater than.*"
 _BEFORE_A_NUMBER = r"^(?:[<>≤≥＜＞=]+|E )"  # E is for estimated
-_NOTHING_TO_SAY = r"(?i)|=|-|na|n/a|nan|ok|good|none|false"
+_NOTHING_TO_SAY = r"|=|-|na|n/a|nan|ok|good|none|false"
 
 
 def parameter_names(table: Table) -> pd.Series | None:
@@ -29,7 +29,7 @@ def parameter_names(table: Table) -> pd.Series | None:
         or (names := table.get("parameter")) is None
     ):
         return None
-    return by_cell(names, lambda distinct: distinct.map(table.layout.renamed))
+    return each(names, table.layout.renamed)
 
 
 def is_wanted(table: Table, form: SampleFormat) -> pd.Series:
@@ -56,19 +56,17 @@ def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str
     text, own_units = quantities(table.require("value").where(candidate, ""))
     qualifiers = [table.column(name).where(candidate, "") for name in table.headers("qualifier")]
     below, above = (_any_match([text, *qualifiers], pattern) for pattern in (_BELOW, _ABOVE))
-    bare = by_cell(text, lambda cells: cells.str.replace(_BEFORE_A_NUMBER, "", regex=True))
+    bare = each(text, lambda cell: re.sub(_BEFORE_A_NUMBER, "", cell))
     written = numbers(table, bare, form.decimal)
     limit_text, limit_units = quantities(table.text("limit").where(below | above, ""))
     limits = numbers(table, limit_text, form.decimal)
     at_limit = ~(written > 0) & limits.notna()
     written = written.mask(at_limit, limits)
-    own_units = own_units.mask(
-        at_limit, limit_units.mask(limit_units == "", table.text("limit_unit"))
-    )
+    own_units = own_units.mask(at_limit, first_filled(limit_units, table.text("limit_unit")))
 
     _reject_qualified(rows, table, qualifiers, form)
     reject(rows, below & written.isna(), "below detection, with no limit given")
-    reject(rows, written.isna() & _any_match([text], r".*\d.*"), "unreadable value")
+    reject(rows, written.isna() & matches(text, r".*\d.*"), "unreadable value")
     reject(rows, written.isna(), "no value")
     reject(rows, is_missing_code(written), "a missing-value code")
     reject(rows, written <= 0, "zero or negative value")
@@ -79,11 +77,7 @@ def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str
 
 
 def _any_match(columns: list[pd.Series], pattern: str) -> pd.Series:
-    def test(cells: pd.Series) -> pd.Series:
-        return cells.str.normalize("NFKC").str.fullmatch(pattern)
-
-    matches = [by_cell(column, test) for column in columns]
-    return pd.concat(matches, axis=1).astype(bool).any(axis=1)
+    return pd.concat([matches(column, f"(?i){pattern}") for column in columns], axis=1).any(axis=1)
 
 
 def _reject_qualified(
@@ -91,8 +85,8 @@ def _reject_qualified(
 ) -> None:
     bad = table.layout.bad_qualifiers if form.bad_qualifiers is None else form.bad_qualifiers
     for column in qualifiers:
-        understood = [_NOTHING_TO_SAY, _BELOW, _ABOVE]
-        unknown = [c for c in column.unique() if not any(re.fullmatch(p, c) for p in understood)]
+        understood = matches(column, f"(?i){_BELOW}|{_ABOVE}|{_NOTHING_TO_SAY}")
+        unknown = list(column[~understood].unique())
         # One code on every row sets none of them apart.
         sets_rows_apart = unknown and column[rows.fate == KEPT].nunique() > 1
         if sets_rows_apart and form.bad_qualifiers is None and table.layout is PLAIN:
@@ -107,18 +101,14 @@ def _reject_qualified(
 
 def _units(rows: pd.DataFrame, table: Table, form: SampleFormat, own: pd.Series) -> pd.Series:
     """A row's unit is in its value's cell, its unit cell, its parameter's name, or the header."""
-    units = own.where(own != "", table.text("unit"))
-    if (names := parameter_names(table)) is not None:
-        in_name = by_cell(names, lambda distinct: distinct.map(_unit_in))
-        units = units.where(units != "", in_name)
-    units = units.where(units != "", split_unit(str(table.require("value").name))[1])
-    units = units.where(rows.fate == KEPT, "")
+    names = parameter_names(table)
+    in_name = "" if names is None else each(names, _unit_in)
+    in_header = split_unit(str(table.require("value").name))[1]
+    units = first_filled(own, table.text("unit"), in_name, in_header).where(rows.fate == KEPT, "")
     if form.file_unit:
         # It corrects a wrong or unknown unit, but cannot make RFU or mg/m² a concentration.
         kinds = {None, kind_of(form.file_unit)}
-        return by_cell(
-            units, lambda cells: cells.map(lambda u: form.file_unit if kind_of(u) in kinds else u)
-        )
+        return each(units, lambda unit: form.file_unit if kind_of(unit) in kinds else unit)
     stated = list(units[units != ""].unique())
     if len(stated) == 1:
         return units.replace("", stated[0])
@@ -145,8 +135,6 @@ def _factors(rows: pd.DataFrame, table: Table, form: SampleFormat, units: pd.Ser
             raise ChlaError(
                 f'{problem} To map it as it is, set the study\'s unit = "{present[0]}".'
             )
-        if table.guessed_encoding and not present[0].isascii():
-            raise Unstated(f"{problem} It looks garbled. {ENCODING_ADVICE}", "encoding")
         advice = f'If it only spells a unit another way, state that, as in file_unit = "{target}".'
         raise Unstated(f"{problem} {advice}", "file_unit")
     for unit, factor in factors.items():
@@ -160,7 +148,7 @@ def keep_best_method(rows: pd.DataFrame, table: Table, form: SampleFormat) -> No
     names = parameter_names(table)
     if names is None or form.select or not is_chlorophyll(form.parameter):
         return
-    ranks = by_cell(names, lambda distinct: distinct.map(method_rank)).where(rows.fate == KEPT)
+    ranks = each(names, method_rank).where(rows.fate == KEPT)
     visit = [rows.station, rows.time, rows.longitude, rows.latitude]
     best = ranks.astype(float).groupby(visit, dropna=False).transform("max")
     reject(rows, ranks < best, "the visit has a preferred measure of Chl-a")
