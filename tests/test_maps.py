@@ -89,7 +89,7 @@ def test_a_zone_on_a_blocks_edge_has_just_its_own_pixels():
     counts = np.zeros(3)
     for _, parts in Zones(grid, {}, stations).blocks:
         for number, _, mask in parts:
-            counts[number] += mask.sum()
+            counts[number] += np.unpackbits(mask).sum()
     assert list(counts) == [9, 9, 9]
 
 

@@ -125,12 +125,11 @@ def test_a_rerun_reads_and_maps_only_the_new_scene(tmp_path, monkeypatch):
     def weekly(study):
         days = study.imagery.days
         table, mapper = series_of(study), study.mapper()
-        mapper.map(days[-1]), mapper.composite(days), study.imagery.colours(days[-1])
+        mapper.map(days[-1])
         return table
 
-    weekly(lake.study_of(tmp_path, sloping_scenes(3)))
-    # Part of the shore has dried, so even the known water changes.
-    write_raster(tmp_path / "20230701T030000.tif", lake.scene((lake.western(0.1), lake.MUD, 5)))
+    weekly(lake.study_of(tmp_path, sloping_scenes(14)))
+    write_raster(tmp_path / "20231021T030000.tif", lake.scene((lake.western(0.1), lake.MUD, 5)))
     read, mapped, original = set(), [], (LocalScene.read, from_archive.map_layers)
 
     def spy(scene, *what):
@@ -140,7 +139,7 @@ def test_a_rerun_reads_and_maps_only_the_new_scene(tmp_path, monkeypatch):
     monkeypatch.setattr(LocalScene, "read", spy)
     monkeypatch.setattr(from_archive, "map_layers", lambda *a: mapped.append(1) or original[1](*a))
     again = weekly(ch.load_study(tmp_path, tmp_path / "workspace"))
-    assert read == {"20230701T030000.tif"} and len(mapped) == 1
+    assert read == {"20231021T030000.tif"} and len(mapped) == 2  # its totals, and its map
     pd.testing.assert_frame_equal(again, series_of(ch.load_study(tmp_path, tmp_path / "fresh")))
 
 

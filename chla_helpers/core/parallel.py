@@ -1,6 +1,5 @@
 """Work on all cores, with a progress bar."""
 
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -9,13 +8,12 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import TypeVar
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm.auto import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-MOST_PROCESSES = 8  # each holds its own copy of the libraries
 
 
 @cache
@@ -66,20 +64,3 @@ def in_threads(
                 while waiting and len(running) <= workers:
                     running.append(pool.submit(work, waiting.popleft()))
                 yield running.popleft().result()
-
-
-def in_processes(work: Callable[[Item], Result], items: Sequence[Item], label: str) -> list[Result]:
-    """Results in order, for work that holds Python's lock. Starting up takes a second or two."""
-
-    def of_batch(batch: Sequence[Item]) -> list[Result]:
-        os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the other cores are taken, so it starts no threads
-        with one_blas_thread():
-            return [work(item) for item in batch]
-
-    workers = min(cpu_count(), MOST_PROCESSES)
-    if workers == 1:
-        return list(in_threads(work, items, label))
-    size = math.ceil(len(items) / (4 * workers))  # `work` is sent again with each batch
-    batches = [items[first : first + size] for first in range(0, len(items), size)]
-    done = Parallel(workers, "loky", return_as="generator")(map(delayed(of_batch), batches))
-    return [result for results in progress(done, label, len(batches)) for result in results]

@@ -3,19 +3,24 @@
 import hashlib
 import io
 import json
+import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-import pyarrow.feather
 from pydantic import BaseModel
 
 from .errors import ChlaError
+
+Result = TypeVar("Result")
+
+_SIDECARS = [".dbf", ".prj", ".cpg", ".hdr"]  # of shapefiles and ENVI rasters
 
 
 @contextmanager
@@ -90,19 +95,26 @@ def _json_ready(part: object) -> object:
 
 @cache
 def code_digest() -> str:
-    """Stands for the package version, and also tells two commits of one version apart."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+    """Stands for the package's version, and also tells two commits of one version apart."""
+    files = sorted(Path(__file__).parents[1].rglob("*.*"))
+    return digest([_sha256(path) for path in files if path.suffix in (".py", ".toml", ".json")])
 
 
-def file_stamps(*paths: Path | None) -> list[tuple[int, int, int] | None]:
-    """What any write to these files changes, even one that puts the old content back."""
-    stats = (path.stat() if path and path.exists() else None for path in paths)
-    return [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) if stat else None for stat in stats]
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class FileChangedError(ChlaError):
-    """An input was written to between being hashed and being read."""
+def fingerprint(*paths: Path | None) -> str:
+    """Stands for some inputs in a cache key. Any write to them, or to a sidecar, changes it."""
+    stamps = []
+    for path in filter(None, paths):
+        sidecars = [f"{path}.aux.xml", *(path.with_suffix(suffix) for suffix in _SIDECARS)]
+        for file in [path, *(sorted(path.rglob("*")) if path.is_dir() else sidecars)]:
+            with suppress(OSError):
+                stat = os.stat(file)  # noqa: PTH116
+                stamps.append([str(file), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
+    return digest(stamps)
 
 
 class Cache:
@@ -110,6 +122,7 @@ class Cache:
 
     def __init__(self, folder: str | Path | None = None) -> None:
         self.folder = None if folder is None else Path(folder)
+        self._in_memory: dict[str, tuple[str, Any]] = {}
 
     def path(self, name: str, key: object, suffix: str = "") -> Path | None:
         if self.folder is None:
@@ -140,77 +153,17 @@ class Cache:
         content = self.get(name, key) or self.put(name, key, compute().to_parquet())
         return pd.read_parquet(io.BytesIO(content))
 
-    def arrays(
-        self, name: str, key: object, compute: Callable[[], dict[str, np.ndarray]]
-    ) -> dict[str, np.ndarray]:
-        """Layers of one two-dimensional shape. Arrow's LZ4 costs little beside making them."""
-        if content := self.get(name, key):
-            table = pyarrow.feather.read_table(pyarrow.BufferReader(content), use_threads=False)
-            rows = int(table.schema.metadata[b"rows"])
-            return {band: table[band].to_numpy().reshape(rows, -1) for band in table.column_names}
-        layers = compute()
-        flat = {band: values.ravel() for band, values in layers.items()}
-        shape = {"rows": str(len(next(iter(layers.values()))))}
-        pyarrow.feather.write_feather(pyarrow.table(flat, metadata=shape), stored := io.BytesIO())
-        self.put(name, key, stored.getvalue())
-        return layers
-
-    def file_digest(self, path: Path) -> str:
-        """A hash of the file's content, remembered until the file is touched."""
-
-        def read() -> str:
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-
-        stat = path.stat()
-        if stat.st_size < 2_000_000:
-            return read()
-        return self.text("digests", [path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns], read)
-
-    def file_keys(self, *paths: Path | None) -> list[tuple[str, str] | None]:
-        """What stands for some input files in a key: their names and contents."""
-        return [(path.name, self.file_digest(path)) if path else None for path in paths]
-
-    def watch(self, *paths: Path | None) -> tuple[object, Callable[[], None]]:
-        """The files' key, and a check to make after reading them and before storing a result."""
-        stamps, keys = file_stamps(*paths), self.file_keys(*paths)
-
-        def check_unchanged() -> None:
-            for path, stamp, key in zip(paths, stamps, keys, strict=True):
-                # The content too, as a file system's clock may tick only every few seconds.
-                if file_stamps(path) != [stamp] or self.file_keys(path) != [key]:
-                    raise FileChangedError(f"{path} changed while it was being read. Try again.")
-
-        return keys, check_unchanged
-
-    def table_from_files(
-        self,
-        name: str,
-        paths: Sequence[Path | None],
-        options: object,
-        read: Callable[[], pd.DataFrame],
-    ) -> pd.DataFrame:
-        """A table stored under the content that it was really read from."""
-
-        def attempt() -> pd.DataFrame:
-            keys, check_unchanged = self.watch(*paths)
-
-            def checked_read() -> pd.DataFrame:
-                table = read()
-                check_unchanged()
-                return table
-
-            return self.table(name, [keys, options], checked_read)
-
-        with suppress(FileChangedError):
-            return attempt()
-        return attempt()
-
     def file(self, name: str, key: object, suffix: str, write: Callable[[Path], object]) -> Path:
         """A result too large to hold in memory. `write` must be atomic."""
         path = self.path(name, key, suffix)
         assert path, "a file needs a cache folder"
-        if not path.is_file() or self.get(name, key) != self.file_digest(path).encode():
+        if not path.is_file() or self.get(name, key) != _sha256(path).encode():
             write(path)
-            self.put(name, key, self.file_digest(path).encode())
+            self.put(name, key, _sha256(path).encode())
         return path
+
+    def live(self, name: str, key: object, make: Callable[[], Result]) -> Result:
+        """An object that cannot be stored, such as an open scene. Only the latest is held."""
+        if self._in_memory.get(name, [None])[0] != (wanted := digest(key)):
+            self._in_memory[name] = wanted, make()
+        return self._in_memory[name][1]

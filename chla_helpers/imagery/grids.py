@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ class Grid(NamedTuple):
     @property
     def degrees(self) -> Bounds:
         """West, south, east, north. West exceeds east if the grid crosses 180°."""
-        return rasterio.warp.transform_bounds(self.crs, "EPSG:4326", *self.bounds)
+        return self.bounds_in("EPSG:4326")
 
     @property
     def centre(self) -> tuple[float, float]:
@@ -74,8 +74,7 @@ class Grid(NamedTuple):
 
     @property
     def pixel_km2(self) -> float:
-        left, bottom, right, top = self.bounds
-        return self.pixel_km2_at((left + right) / 2, (bottom + top) / 2)
+        return self.pixel_km2_at(*self.transform * (self.width / 2, self.height / 2))
 
     def pixel_km2_at(self, x: float, y: float) -> float:
         """On the ground, whatever the grid's unit and distortion."""
@@ -90,22 +89,18 @@ class Grid(NamedTuple):
         shift = Affine.translation(window.col_off, window.row_off)
         return Grid(self.crs, self.transform * shift, int(window.width), int(window.height))
 
-    def windows(self, size: int) -> Iterator[Window]:
-        for row in range(0, self.height, size):
-            for column in range(0, self.width, size):
-                width, height = min(size, self.width - column), min(size, self.height - row)
-                yield Window(column, row, width, height)
+    def square(self, row: int, column: int, width: int) -> "Grid":
+        """The width × width pixels around one."""
+        return self.part(Window(column - width // 2, row - width // 2, width, width))
+
+    def windows(self, size: int) -> list[Window]:
+        return rasterio.windows.subdivide(Window(0, 0, self.width, self.height), size, size)
 
     def halves(self) -> list["Grid"]:
         """Cut across the longer side."""
-        longer = max(self.shape)
-        if self.width == longer:
-            windows = [Window(0, 0, longer // 2, self.height)]
-            windows.append(Window(longer // 2, 0, longer - longer // 2, self.height))
-        else:
-            windows = [Window(0, 0, self.width, longer // 2)]
-            windows.append(Window(0, longer // 2, self.width, longer - longer // 2))
-        return [self.part(window) for window in windows]
+        width, height = self.width, self.height
+        size = (height, -(-width // 2)) if width >= height else (-(-height // 2), width)
+        return list(map(self.part, rasterio.windows.subdivide(Window(0, 0, width, height), *size)))
 
     def project(self, outline: shapely.Geometry) -> shapely.Geometry:
         """A shape in longitude and latitude, in this grid's coordinates."""
@@ -130,20 +125,12 @@ class Grid(NamedTuple):
         left, top = math.floor(left), math.floor(top)
         return Window(left, top, max(math.ceil(right) - left, 1), max(math.ceil(bottom) - top, 1))
 
-    def window_under(self, other: "Grid") -> Window:
-        """The part of this grid that another may cover: all of it, if their systems differ."""
-        whole = Window(0, 0, self.width, self.height)
-        return self.window_within(other.bounds) if other.crs == self.crs else whole
-
     def window_within(self, bounds: Bounds) -> Window:
-        """As `window_over`, but cut to this grid, of which it keeps at least a pixel."""
-        (top, bottom), (left, right) = self.window_over(bounds).toranges()
-        top, left = min(max(top, 0), self.height - 1), min(max(left, 0), self.width - 1)
-        bottom, right = (
-            min(max(bottom, top + 1), self.height),
-            min(max(right, left + 1), self.width),
-        )
-        return Window(left, top, right - left, bottom - top)
+        """As `window_over`, but cut to this grid. It may be empty."""
+        return rasterio.windows.crop(self.window_over(bounds), self.height, self.width)
+
+    def bounds_in(self, crs: str) -> Bounds:
+        return rasterio.warp.transform_bounds(self.crs, crs, *self.bounds)
 
     def over(self, outline: shapely.Geometry) -> "Grid":
         """The same pixels, cut or extended to cover an outline."""
@@ -155,11 +142,13 @@ class Grid(NamedTuple):
         """True for the pixels whose centres lie in a shape from `project`."""
         return rasterio.features.geometry_mask([projected], self.shape, self.transform, invert=True)
 
-    def coarsened(self, step: int) -> "Grid":
-        if step % 2 == 0:
-            step += 1  # odd, so that each new centre is an old one
+    def scaled(self, step: int) -> "Grid":
         width, height = math.ceil(self.width / step), math.ceil(self.height / step)
         return Grid(self.crs, self.transform * Affine.scale(step), width, height)
+
+    def coarsened(self, step: int) -> "Grid":
+        """By an odd step, so that each new centre is an old one."""
+        return self.scaled(step if step % 2 else step + 1)
 
     def dataset(self, layers: Mapping[str, Band], attrs: Mapping[str, object]) -> "xr.Dataset":
         """An xarray.Dataset of `layers` on this grid."""
@@ -174,17 +163,8 @@ class Grid(NamedTuple):
         return scene.rio.write_transform(self.transform, inplace=True)
 
 
-def footprint(west: float, south: float, east: float, north: float) -> shapely.Geometry:
-    """A box in degrees, in two parts if it crosses 180°."""
-    if west <= east:
-        return shapely.box(west, south, east, north)
-    return shapely.box(west, south, 180, north) | shapely.box(-180, south, east, north)
-
-
 def footprints(granules: pd.DataFrame) -> np.ndarray:
-    """The `footprint` of each row of a table with west, south, east and north."""
-    bounds = granules[["west", "south", "east", "north"]].to_numpy()
-    boxes = shapely.box(*bounds.T)
-    for row in np.flatnonzero(bounds[:, 0] > bounds[:, 2]):
-        boxes[row] = footprint(*bounds[row])
-    return boxes
+    """Each row's box of west, south, east and north, in two parts if it crosses 180°."""
+    west, south, east, north = granules[["west", "south", "east", "north"]].to_numpy().T
+    halves = shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)
+    return np.where(west > east, shapely.union(*halves), shapely.box(west, south, east, north))

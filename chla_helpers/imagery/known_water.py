@@ -55,7 +55,7 @@ def _from_record(imagery: Imagery, days: list[pd.Timestamp]) -> shapely.Geometry
         covered: Band = 0.0
         dry: Band = 0.0
         for day in days:
-            found = scenes.derived(day, surface, "surface")
+            found = surface(scenes(day))
             open_water = open_water + found["open"]
             covered = covered + found["covered"]
             dry = dry + found["dry"]

@@ -1,31 +1,28 @@
 """Imagery from scene files on disk."""
 
-import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from datetime import date
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import rasterio.warp
 import shapely
-from rasterio.windows import Window
+from affine import Affine
 
 from ..core import settings
 from ..core.errors import ChlaError, check_limit
-from ..core.parallel import Item, Result, in_processes, in_threads
-from ..core.storage import Cache, digest
+from ..core.parallel import in_threads, progress
+from ..core.storage import Cache
 from ..spectra.flags import preprocess
-from .catalogue import Listing, recall_listings, store_listings
-from .grids import Grid, footprint, footprints
-from .scene_files import Stamps, describe_scene, have_changed
+from .grids import Grid, footprints
+from .scene_files import describe_scene, scene_fingerprint
 from .scene_options import SceneOptions, check_scene_keys
+from .scene_times import local_time
 from .scenes import LocalScene
-from .source import Day, Imagery, Layers, Recipe, Scenes, window_offsets
-from .zones import ZonePixels, Zones
-
-MANY_GRANULES = 1500  # from here on, more processes repay their start
+from .source import Day, Imagery, Recipe, Scenes
+from .zones import Zones
 
 
 class LocalImagery(Imagery):
@@ -45,212 +42,136 @@ class LocalImagery(Imagery):
         if len(self.paths) < len(set(paths)):
             raise ChlaError("Two scenes have the same file and folder name. Rename one.")
         check_scene_keys(self.paths, self.options)
-        self._listings: dict[str, Listing] = {}
-        self._opened: dict[str, LocalScene] = {}
-        self._contents: dict[Stamps, list[str]] = {}
-        self._table: pd.DataFrame | None = None
-        self._refreshing = threading.Lock()
 
-    def __getstate__(self) -> dict[str, object]:
-        """For another process, which opens its own files."""
-        return vars(self) | {"_opened": {}, "_refreshing": None}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, _refreshing=threading.Lock())
-
-    def each(
-        self, work: Callable[[Item], Result], items: Sequence[Item], label: str, granules: int
-    ) -> Iterable[Result]:
-        if granules >= MANY_GRANULES:
-            return in_processes(work, items, label)
-        return super().each(work, items, label, granules)
-
-    def _refresh(self, names: Iterable[str]) -> pd.DataFrame:
-        """The granules, after listing anew those of `names` whose files have changed."""
-        with self._refreshing:
-            if self._table is None or any(have_changed(self._listings[n].stamps) for n in names):
-                self._table = None
-                self._update_listings()
-                table = self._list_granules()
-                self._footprints = dict(zip(table.id, footprints(table), strict=True))
-                self._ids_by_day = {day: sorted(ids) for day, ids in table.id.groupby(table.date)}
-                self._table = table
-            return self._table
-
-    def _update_listings(self) -> None:
-        key = [self.options, self.study.sensor, self.study.timezone]
-        known = recall_listings(self.cache, key)
-        places = {name: f"{name} at {path}" for name, path in self.paths.items()}
-        stale = [n for n, at in places.items() if at not in known or have_changed(known[at].stamps)]
-        self._opened = {name: self._opened[name] for name in self._opened.keys() - set(stale)}
-
-        def listing(name: str) -> Listing:
-            return Listing.of(self._scene(name), self.study.timezone)
-
-        found = self.each(listing, stale, "Scenes", len(stale))
-        known.update(zip([places[name] for name in stale], found, strict=True))
-        self._listings = {name: known[place] for name, place in places.items()}
-        self._opened = {
-            name: scene
-            for name, scene in self._opened.items()
-            if scene.files.stamps == self._listings[name].stamps
-        }
-        if stale:
-            store_listings(self.cache, key, {place: known[place] for place in places.values()})
+    def _key(self, name: str) -> list[object]:
+        """All that decides a scene's pixels. What is stated of other scenes is left out."""
+        stated = SceneOptions.in_study(name, self.options)
+        how = [stated.offset, stated.offset_by_name, stated.scale, stated.time, self.options.bands]
+        return [scene_fingerprint(self.paths[name]), how, self.study.sensor]
 
     def _scene(self, name: str) -> LocalScene:
-        if name not in self._opened:
+        def opened() -> LocalScene:
             files = describe_scene(self.paths[name], self.options.bands, self.study.sensor)
-            self._opened[name] = LocalScene(files, SceneOptions.in_study(name, self.options))
-        return self._opened[name]
+            return LocalScene(files, SceneOptions.in_study(name, self.options))
 
-    @property
-    def granules(self) -> pd.DataFrame:
-        return self._refresh(self.paths)
+        return self.cache.live(f"scene {name}", self._key(name), opened)
 
-    def ids_on(self, day: Day) -> list[str]:
-        """Only that day's files are checked for changes, since this is asked for every block."""
-        self._refresh([])
-        self._refresh(self._ids_by_day.get(pd.Timestamp(day), []))
-        return list(self._ids_by_day.get(pd.Timestamp(day)) or super().ids_on(day))
+    @cached_property
+    def granules(self) -> pd.DataFrame:  # type: ignore[override]
+        def listed() -> pd.DataFrame:
+            return pd.DataFrame(map(self._listing, progress(self.paths, "Scenes")))
 
-    def _list_granules(self) -> pd.DataFrame:
-        rows = [
-            (name, scene.nanoseconds, scene.timed, *scene.degrees, scene.baseline)
-            for name, scene in self._listings.items()
+        key = [[(name, self._key(name)) for name in self.paths], self.study.timezone]
+        table = self.dated(self.cache.table("granules", key, listed))
+        table = table[
+            table.date.dt.date.between(self.study.start or date.min, self.study.end or date.max)
         ]
-        columns = ["id", "time", "timed", "west", "south", "east", "north", "baseline"]
-        table = pd.DataFrame(rows, columns=columns).astype({"baseline": "string"})
-        table["time"] = pd.to_datetime(table.time, utc=True).dt.tz_convert(self.study.timezone)
-        table["date"] = table.time.dt.tz_localize(None).dt.normalize()
-        if self.study.start:
-            table = table[table.date >= pd.Timestamp(self.study.start)]
-        if self.study.end:
-            table = table[table.date <= pd.Timestamp(self.study.end)]
         if table.empty:
             raise ChlaError("No scene lies between the study's start and end. Widen the period.")
-        return table.sort_values(["time", "id"]).reset_index(drop=True)
+        return table.reset_index(drop=True)
+
+    def _listing(self, name: str) -> dict[str, object]:
+        scene = self._scene(name)
+        grid = scene.files.grid
+        return {
+            "id": name,
+            "time": local_time(scene.time, grid, self.study.timezone, name),
+            "timed": bool(scene.time and scene.time.when.tz),
+            **dict(zip(["west", "south", "east", "north"], grid.degrees, strict=True)),
+            "baseline": scene.files.baseline(),
+            "has_scl": "SCL" in scene.files.layers,
+            "crs": grid.crs,
+            "pixels": (*grid.transform[:6], grid.width, grid.height),
+        }
 
     def grid(self, outline: shapely.Geometry | None = None) -> Grid:
         outline = self.outline if outline is None else outline
-        granules = self.granules
-        tiles = footprints(granules)
-        touching = granules.id[shapely.intersects(outline, tiles)]
-        near = list(dict.fromkeys(self._listings[name].grid for name in touching))
+        tiles = footprints(self.granules)
+        touching = self.granules[shapely.intersects(outline, tiles)]
+        places = dict.fromkeys(zip(touching.crs, map(tuple, touching.pixels), strict=True))
+        near = [Grid(crs, Affine(*place), int(w), int(h)) for crs, (*place, w, h) in places]
         if not near:
             raise ChlaError("The area lies outside every scene. Check that it is longitude first.")
         if outline.bounds[2] - outline.bounds[0] > 180:  # no UTM zone reaches round the world
             outline = outline & shapely.union_all(tiles)
         first = near[0]
-        boxes = [rasterio.warp.transform_bounds(g.crs, first.crs, *g.bounds) for g in near]
-        lefts, bottoms, rights, tops = np.transpose(boxes)
-        covered = shapely.box(lefts.min(), bottoms.min(), rights.max(), tops.max())
+        covered = shapely.MultiPolygon(
+            [shapely.box(*g.bounds_in(first.crs)) for g in near]
+        ).envelope
         wanted = first.project(outline).envelope & covered
         grid = first.part(first.window_over((covered if wanted.is_empty else wanted).bounds))
         check_limit("pixels in a scene or map", grid.width * grid.height, "The area")
         return grid
 
-    def _fingerprint(self, name: str) -> list[object]:
-        listing = self._listings[name]
-        if listing.stamps not in self._contents:
-            files = (Path(path) for path, stamp in listing.stamps if stamp)
-            self._contents[listing.stamps] = [
-                self.cache.file_digest(f) for f in files if f.is_file()
-            ]
-        return [name, listing.meaning, *self._contents[listing.stamps]]
-
     def fingerprint(self, days: Iterable[Day]) -> list[object]:
-        return [self._fingerprint(name) for day in days for name in self.ids_on(day)]
+        return [self._key(name) for day in days for name in self.ids_on(day)]
 
     def sees_shadow(self, days: Iterable[Day]) -> bool:
-        return all(self._listings[name].has_scl for day in days for name in self.ids_on(day))
+        return self.granules.has_scl[self.granules.date.isin(pd.to_datetime(list(days)))].all()
 
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         dates = points.granule.map(self.granules.set_index("id").date)
-        places = dict(list(points.groupby(dates)))
-        steps = self.study.preprocessing
-        keys = {day: digest(self.fingerprint([day]), places[day], width, steps) for day in places}
-
-        def on_day(day: pd.Timestamp) -> pd.DataFrame:
-            found = self.cache.table("pixels", keys[day], lambda: self._pixels(places[day], width))
-            return found.assign(point=places[day].index[found.point])
-
-        new = dates.isin([day for day in places if not self.cache.has("pixels", keys[day])])
-        parts = self.each(on_day, list(places), "Sampling", points.granule[new].nunique())
+        parts = []
+        for day, places in progress(points.groupby(dates), "Sampling"):
+            key = [self.fingerprint([day]), places, width, self.study.preprocessing]
+            found = self.cache.table("pixels", key, partial(self._pixels, places, width))
+            parts.append(found.assign(point=places.index[found.point]))
         # A band that only some scenes have would leave gaps in the training table.
         return pd.concat(parts, join="inner", ignore_index=True)
 
     def _pixels(self, places: pd.DataFrame, width: int) -> pd.DataFrame:
-        degrees, parts = places[["longitude", "latitude"]].to_numpy(), []
-        for name, points in places.groupby("granule").indices.items():
-            values = self._around(self._scene(name), degrees[points], width)
-            pixels = preprocess(values, self.study.preprocessing, self.study.sensor)
-            parts.append(pixels | {"point": np.repeat(points, width**2)})
-        shared = [name for name in parts[0] if all(name in part for part in parts)]
-        columns = {name: np.concatenate([part[name] for part in parts]) for name in shared}
-        point = columns.pop("point")
-        return pd.DataFrame(columns, dtype=float).assign(point=point)
+        """The width × width pixels around each place, which `point` counts."""
+        parts = []
+        for point, place in enumerate(places.itertuples()):
+            scene = self._scene(place.granule)
+            (row,), (column,) = scene.files.grid.pixels([place.longitude], [place.latitude])
+            square = scene.files.grid.square(row, column, width)
+            bands = scene.read(self._names([scene]), square)
+            pixels = preprocess(bands, self.study.preprocessing, self.study.sensor)
+            parts.append(
+                pd.DataFrame({name: v.ravel() for name, v in pixels.items()} | {"point": point})
+            )
+        return pd.concat(parts, join="inner").astype(float).astype({"point": int})
 
-    def _around(self, scene: LocalScene, degrees: np.ndarray, width: int) -> dict[str, np.ndarray]:
-        """Each band's width × width pixels around each position. Neighbours share a read."""
-        grid = scene.files.grid
-        names = scene.names if self.study.preprocessing.cloud_mask else scene.files.names
-        centres = np.array(grid.pixels(*degrees.T))
-        rows, columns = (centres[:, :, None] + window_offsets(width)[:, None]).reshape(2, -1)
-        values = {band: np.empty(len(rows), np.float32) for band in names}
-        blocks = rows // 256 * grid.width + columns // 256
-        for near in (blocks == block for block in np.unique(blocks)):
-            top, left = rows[near].min(), columns[near].min()
-            down, across = rows[near] - top, columns[near] - left
-            part = grid.part(Window(left, top, across.max() + 1, down.max() + 1))
-            for band, found in scene.read(names, part).items():
-                values[band][near] = found[down, across]
-        return values
+    def _names(self, scenes: list[LocalScene]) -> list[str]:
+        """The layers that all the scenes have, and the shadow of any."""
+        names = [b for b in scenes[-1].files.names if all(b in s.files.layers for s in scenes)]
+        shaded = self.study.preprocessing.cloud_mask and any("cloudy" in s.names for s in scenes)
+        return [*names, "cloudy"] if shaded else names
 
     def _mosaic(self, day: Day, grid: Grid) -> dict[str, np.ndarray]:
         """Where tiles overlap the last is on top, as on Earth Engine."""
-        ids = self.ids_on(day)
-        touches = shapely.intersects(footprint(*grid.degrees), [self._footprints[n] for n in ids])
-        scenes = [self._scene(name) for name in list(compress(ids, touches)) or ids[:1]]
-        names = [b for b in scenes[-1].files.names if all(b in s.files.layers for s in scenes)]
-        if self.study.preprocessing.cloud_mask and any("cloudy" in s.names for s in scenes):
-            names.append("cloudy")
-        if len(scenes) == 1:
-            return scenes[0].read(names, grid)
+        scenes = list(map(self._scene, self.ids_on(day)))
+        windows = {s: grid.window_within(s.files.grid.bounds_in(grid.crs)) for s in scenes}
+        scenes = [s for s in scenes if windows[s].width and windows[s].height]
+        names = self._names(scenes or list(windows))
         bands = np.full((len(names), *grid.shape), np.nan, np.float32)
         for scene in reversed(scenes):
-            window = grid.window_under(scene.files.grid)
-            view = bands[(slice(None), *window.toslices())]
+            view = bands[:, *windows[scene].toslices()]
             gaps = np.isnan(view)
             if "cloudy" in names:
                 gaps[-1] = gaps[0]  # shadow goes with the tile that gives the pixel
             if gaps.any():
-                np.copyto(view, list(scene.read(names, grid.part(window)).values()), where=gaps)
+                found = scene.read(names, grid.part(windows[scene]))
+                np.copyto(view, list(found.values()), where=gaps)
         return dict(zip(names, bands, strict=True))
 
     def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        def store(day: Day, key: object, compute: Callable[[], Layers]) -> Layers:
-            sources = [self.fingerprint([day]), self.study.preprocessing, self.study.sensor]
-            return self.cache.arrays("layers", [key, grid, sources], compute)
-
         def inside(shape: shapely.Geometry) -> np.ndarray:
             return grid.inside(grid.project(shape))
 
-        return recipe(Scenes(lambda day: self._mosaic(day, grid), inside, store))
+        return recipe(Scenes(lambda day: self._mosaic(day, grid), inside))
 
     def totals(self, recipe: Recipe, zones: Zones) -> pd.DataFrame:
-        def one(block: tuple[Grid, list[ZonePixels]]) -> pd.DataFrame:
+        def one(block: tuple[Grid, list]) -> pd.DataFrame:
             grid, touching = block
             layers = self.read(recipe, grid)
-            stack = np.stack(list(layers.values()))
-            sums = {}
-            for number, (rows, columns), inside in touching:
-                sums[number] = stack[:, rows, columns][:, inside.unpacked()].sum(
-                    axis=1, dtype=float
-                )
+            stack, sums = np.stack(list(layers.values())), {}
+            for number, window, packed in touching:
+                inside = np.unpackbits(packed, axis=1, count=window.width).view(bool)
+                sums[number] = stack[:, *window.toslices()][:, inside].sum(axis=1, dtype=float)
             return pd.DataFrame(list(sums.values()), index=list(sums), columns=list(layers))
 
         if not zones.blocks:
             raise ChlaError("The areas and stations all lie outside the scenes.")
-        sums = pd.concat(in_threads(one, zones.blocks)).groupby(level=0).sum()
-        return sums.reindex(range(len(zones.shapes)), fill_value=0.0).set_axis(zones.index)
+        return zones.summed(in_threads(one, zones.blocks))

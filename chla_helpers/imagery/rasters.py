@@ -31,7 +31,7 @@ def write_raster(
     workers: int | None = None,
 ) -> Path:
     """One named float32 band for each layer that `read` gives. `tags` is called last."""
-    windows = list(grid.windows(BLOCK))
+    windows = grid.windows(BLOCK)
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), atomic(path) as scratch:
         blocks = in_threads(read, windows, "Mapping", workers)
         first, draft = next(blocks), scratch.with_name(f"draft-{scratch.name}")

@@ -1,25 +1,23 @@
 """What a scene's files hold: which band is where, and what the metadata says of it."""
 
-import os
 import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
 import rasterio
 import rasterio.errors
 
 from ..core.errors import ChlaError, Unstated, check_limit
+from ..core.storage import digest, fingerprint
 from ..spectra.bands import DN_PER_REFLECTANCE, MSI, SENSORS, SENTINEL2, Sensor, bands_in, sensor_of
 from .grids import Grid
-from .open_files import handle, open_raster
 from .scene_folders import is_zip, members, product_metadata
 from .scene_names import (
     Label,
@@ -41,9 +39,6 @@ LIST_THE_BANDS = (
 )
 _SNAP_HEADER_TAG = 65000
 
-# For each path, what changes when it is written or replaced; None while it does not exist.
-Stamps = tuple[tuple[str, tuple[int, ...] | None], ...]
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -57,8 +52,10 @@ class Layer:
     nodata: float | None
     dn_per_value: float | None  # None until the values show whether they are DN or reflectance
     offset: float | None  # None where nothing states it
-    stamps: Stamps  # of the file, its sidecars and a VRT's sources
     is_rrs: bool = False  # per steradian, so π times smaller than reflectance
+
+
+Labelled = tuple[Label, Layer]
 
 
 @dataclass(frozen=True)
@@ -67,8 +64,8 @@ class SceneFiles:
     layers: dict[str, Layer]
     tags: dict[str, str]
     sensor: Sensor
-    stamps: Stamps  # of every file and folder that the description rests on
-    order_is_assumed: bool = False
+    version: str  # its fingerprint when it was described
+    order_is_assumed: bool
 
     @cached_property
     def grid(self) -> Grid:
@@ -92,37 +89,18 @@ class SceneFiles:
         return baseline_in([self.tags.get("PRODUCT_ID", ""), self.path.name, *files])
 
 
-class _Contents(NamedTuple):
-    layers: dict[str, Layer]
-    tags: dict[str, str]
-    metadata: Stamps = ()
-    order_is_assumed: bool = False
+def scene_fingerprint(path: Path) -> str:
+    """A VRT's covers its sources."""
+    if path.suffix.lower() != ".vrt" or not path.exists():
+        return fingerprint(path)
+    with readable(path), rasterio.open(path) as file:
+        return digest(fingerprint(path), [scene_fingerprint(Path(f)) for f in file.files[1:]])
 
 
-def have_changed(stamps: Stamps) -> bool:
-    return any(_stamp(path) != stamp for path, stamp in stamps)
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    try:
-        stat = os.stat(path)  # noqa: PTH116  (making a Path would take longer than the call)
-    except OSError:
-        return None
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def _stamps(paths: Iterable[str | Path]) -> Stamps:
-    return tuple((path, _stamp(path)) for path in dict.fromkeys(map(str, paths)))
-
-
-def _files_behind(file: rasterio.DatasetReader, seen: frozenset[str] = frozenset()) -> list[str]:
-    """What GDAL reads for a raster, and the sidecar that it would read if one appeared."""
-    paths = [*file.files, f"{file.name}.aux.xml"]
-    if file.driver == "VRT":
-        for source in sorted(set(filter(os.path.isfile, file.files)) - seen - {file.name}):
-            with suppress(rasterio.errors.RasterioIOError), rasterio.open(source) as inner:
-                paths += _files_behind(inner, seen | {source})
-    return paths
+def open_raster(address: str, **options: str) -> rasterio.DatasetReader:
+    """GDAL looks for sidecars by name, rather than by listing a folder of thousands of scenes."""
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN=True):
+        return rasterio.DatasetReader(address, **options)
 
 
 @contextmanager
@@ -150,41 +128,26 @@ def describe_scene(
     path = Path(path)
     if not path.exists():
         raise ChlaError(f"There is no scene at {path}.")
-    # A folder's stamp changes when a file is added to it or removed.
-    stamps = _stamps([path, *sorted(folder for folder, _, _ in os.walk(path))])
+    version, is_folder = scene_fingerprint(path), path.is_dir() or is_zip(path)
     with readable(path):
-        found = (
-            _folder(path, sensor) if path.is_dir() or is_zip(path) else _stack(path, bands, sensor)
+        found, tags, assumed = _folder(path) if is_folder else _stack(path, bands)
+    sensor = sensor or (tags["SENSOR"] if tags.get("SENSOR") in SENSORS else MSI.name)
+    if sensor == MSI.name:
+        _refuse_other_products(path.name, found, tags)
+    layers = _finest(path.name, found)
+    if not bands_in(layers):
+        raise ChlaError(
+            f"{path.name} has no bands with names such as B02 or B8A. If it holds whole scenes, "
+            f'unzip it, or name them as "{path.name}/*.tif".'
         )
-    if not bands_in(found.layers):
-        raise ChlaError(f"{path.name} has no bands with names such as B02 or B8A.{_hint(path)}")
-    stamps = sum((layer.stamps for layer in found.layers.values()), stamps + found.metadata)
-    scene = SceneFiles(
-        path,
-        found.layers,
-        found.tags,
-        sensor_of(found.layers, _sensor_name(sensor, found.tags)),
-        tuple(dict.fromkeys(stamps)),
-        found.order_is_assumed,
-    )
+    scene = SceneFiles(path, layers, tags, sensor_of(layers, sensor), version, assumed)
     check_limit("pixels in a scene or map", scene.grid.width * scene.grid.height, path.name)
     return scene
 
 
-def _hint(path: Path) -> str:
-    if is_zip(path):
-        return " If it holds whole scenes, unzip it."
-    return f' If it holds whole scenes, name them as "{path.name}/*.tif".' if path.is_dir() else ""
-
-
-def _sensor_name(stated: str | None, tags: dict[str, str]) -> str:
-    return stated or (tags["SENSOR"] if tags.get("SENSOR") in SENSORS else MSI.name)
-
-
-def _refuse_other_products(
-    scene: str, files: list[str], tags: dict[str, str], found: list[Label]
-) -> None:
-    names = [*files, scene, *(tags.get(tag, "") for tag in ("PRODUCT_TYPE", "PRODUCT_ID"))]
+def _refuse_other_products(scene: str, bands: list[Labelled], tags: dict[str, str]) -> None:
+    found, files = [label for label, _ in bands], [layer.path.name for _, layer in bands]
+    names = [*files, scene, tags.get("PRODUCT_TYPE", ""), tags.get("PRODUCT_ID", "")]
     refuse_other_satellites(scene, names)
     # ACOLITE and C2RCC start from L1C, and their results often keep its name.
     corrected = any(label.by_wavelength or label.quantity != "surface" for label in found)
@@ -202,19 +165,12 @@ def _layers(path: Path, address: str) -> tuple[list[Layer], list[str], dict[str,
         raise ChlaError(f"{path.name} has no coordinate system. Export it as a GeoTIFF.")
     if file.transform.b or file.transform.d:
         raise ChlaError(f"{path.name} is rotated. Reproject it to a north-up grid.")
-    grid = Grid(_crs_name(file.crs.wkt), file.transform, file.width, file.height)
-    tags, stamps = file.tags(), _stamps(_files_behind(file))
-    handle(address, stamps, file)  # its pixels are often read next
+    grid, tags = Grid(file.crs.to_string(), file.transform, file.width, file.height), file.tags()
     layers = [
-        Layer(path, address, index, dtype, grid, nodata, *_scaling(file, index, tags), stamps)
+        Layer(path, address, index, dtype, grid, nodata, *_scaling(file, index, tags))
         for index, dtype, nodata in zip(file.indexes, file.dtypes, file.nodatavals, strict=True)
     ]
     return layers, [name or "" for name in file.descriptions], tags
-
-
-@lru_cache(maxsize=16)
-def _crs_name(wkt: str) -> str:
-    return rasterio.CRS.from_wkt(wkt).to_string()
 
 
 def _scaling(
@@ -232,45 +188,37 @@ def _labelled(layer: Layer, label: Label) -> Layer:
     """The layer, with what its name adds to its metadata."""
     if label.band == "SCL":
         return layer
-    _refuse_8_bits(layer)
+    if layer.dtype in ("uint8", "int8"):
+        raise ChlaError(
+            f"{layer.path.name} is an 8-bit picture. Export the raw bands as 32-bit or 16-bit TIFF."
+        )
     from_browser = is_from_browser(layer.path.name)
     if from_browser and layer.dtype == "uint16" and layer.dn_per_value is None:
         layer = replace(layer, dn_per_value=DN_PER_REFLECTANCE / BROWSER_SCALE)
     if layer.offset is None and (from_browser or label.by_wavelength):
         layer = replace(layer, offset=0.0)  # both write reflectance, not DN
-    return replace(layer, is_rrs=True) if label.quantity == "rrs" else layer
+    return replace(layer, is_rrs=label.quantity == "rrs")
 
 
-def _refuse_8_bits(layer: Layer) -> None:
-    if layer.dtype in ("uint8", "int8"):
-        raise ChlaError(
-            f"{layer.path.name} is an 8-bit picture. Export the raw bands as 32-bit or 16-bit TIFF."
-        )
-
-
-def _stack(path: Path, listed: Sequence[str] | None, sensor: str | None) -> _Contents:
+def _stack(path: Path, listed: Sequence[str] | None) -> tuple[list[Labelled], dict[str, str], bool]:
+    """The bands, the tags, and whether the order of unnamed bands was assumed."""
     layers, descriptions, tags = _layers(path, str(path))
     found = labels(listed or descriptions, path.name)
     if not any(found):
         found = labels(_snap_band_names(path), path.name)
-    if _sensor_name(sensor, tags) == MSI.name:
-        _refuse_other_products(path.name, [], tags, [label for label in found if label])
-    if not any(found):
-        _refuse_8_bits(layers[0])
     assumed = not any(found) and not listed and len(layers) == len(SENTINEL2)
     if assumed:
         found = labels(list(SENTINEL2), path.name)
-    names = [label.band for label in found if label]
-    if len(found) != len(layers) or not names:
-        raise Unstated(
-            f"{path.name} has {len(layers)} bands, and names for {len(names)}. {LIST_THE_BANDS}",
-            "bands",
-        )
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ChlaError(f"{path.name} has two bands called {twice[0]}. Export one date a file.")
-    pairs = zip(found, layers, strict=True)
-    named = {label.band: _labelled(layer, label) for label, layer in pairs if label}
-    return _Contents(named, tags, order_is_assumed=assumed)
+    if len(found) != len(layers) or not any(found):
+        _refuse_other_products(path.name, [], tags)
+        _labelled(layers[0], Label("", "surface"))  # a picture has no bands to list
+        problem = f"{path.name} has {len(layers)} bands, and names for {sum(map(bool, found))}."
+        raise Unstated(f"{problem} {LIST_THE_BANDS}", "bands")
+    return (
+        [(label, layer) for label, layer in zip(found, layers, strict=True) if label],
+        tags,
+        assumed,
+    )
 
 
 def _snap_band_names(path: Path) -> list[str]:
@@ -284,42 +232,28 @@ def _snap_band_names(path: Path) -> list[str]:
     return []
 
 
-def _folder(path: Path, sensor: str | None) -> _Contents:
+def _folder(path: Path) -> tuple[list[Labelled], dict[str, str], bool]:
     files = members(path)
-    product = product_metadata(files)
-    metadata = _stamps(product.sources)
+    product_tags, offsets = product_metadata(files)
     rasters = [file for file in files if file.inner.suffix.lower() in RASTER_SUFFIXES]
     found = labels([file.inner.stem for file in rasters], path.name)
-    bands: list[tuple[Label, Layer]] = []
+    bands: list[Labelled] = []
     tags: dict[str, str] = {}
     for file, label in zip(rasters, found, strict=True):
-        if label:
-            layers, _, own = _layers(path / file.inner, file.address)
-            if label.band != "SCL" or _holds_classes(layers):
-                bands.append((label, layers[0]))
-                tags |= own
-    tags |= product.tags
-    if _sensor_name(sensor, tags) == MSI.name:
-        names = [layer.path.name for _, layer in bands]
-        _refuse_other_products(path.name, names, tags, [label for label, _ in bands])
-    finest = _finest(path.name, bands)
-    if product.offsets is not None:
-        finest = {
-            name: replace(
-                layer,
-                dn_per_value=layer.dn_per_value or (1.0 if "int" in layer.dtype else None),
-                offset=product.offsets.get(name, 0.0),
-                nodata=layer.nodata or 0,
-            )
-            for name, layer in finest.items()
-        }
-    return _Contents(finest, tags, metadata)
-
-
-def _holds_classes(layers: list[Layer]) -> bool:
-    """Not a coloured picture of them, nor what is left after the Browser stretches them."""
-    stretched = is_from_browser(layers[0].path.name) and "int" in layers[0].dtype
-    return len(layers) < 3 and not stretched
+        if not label:
+            continue
+        (layer, *others), _, own = _layers(path / file.inner, file.address)
+        # Neither a coloured picture of the classes, nor what the Browser's stretch leaves of them.
+        stretched = is_from_browser(layer.path.name) and "int" in layer.dtype
+        if label.band == "SCL" and (len(others) > 1 or stretched):
+            continue
+        if offsets is not None:
+            in_dn = layer.dn_per_value or (1.0 if "int" in layer.dtype else None)
+            offset = offsets.get(label.band, 0.0)
+            layer = replace(layer, dn_per_value=in_dn, offset=offset, nodata=layer.nodata or 0)
+        bands.append((label, layer))
+        tags |= own
+    return bands, tags | product_tags, False
 
 
 def _finest(scene: str, bands: list[tuple[Label, Layer]]) -> dict[str, Layer]:
@@ -329,6 +263,6 @@ def _finest(scene: str, bands: list[tuple[Label, Layer]]) -> dict[str, Layer]:
             finest[label.band] = _labelled(layer, label)
         elif layer.grid.transform.a == finest[label.band].grid.transform.a:
             raise ChlaError(
-                f"{scene} has two files for {label.band}. Give each scene its own folder."
+                f"{scene} has two bands called {label.band}. Give each scene its own folder."
             )
     return finest

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from pathlib import Path, PurePath, PurePosixPath
+from pathlib import Path, PurePath
 from typing import NamedTuple
 from xml.etree import ElementTree
 
@@ -24,51 +24,33 @@ def is_zip(path: Path) -> bool:
 
 
 class Member(NamedTuple):
-    container: Path  # a folder or a zip
-    inner: PurePath
-
-    @property
-    def on_disk(self) -> Path:
-        return self.container if is_zip(self.container) else self.container / self.inner
-
-    @property
-    def address(self) -> str:
-        """What GDAL opens."""
-        if is_zip(self.container):
-            return f"/vsizip/{self.container.absolute().as_posix()}/{self.inner}"
-        return str(self.on_disk)
-
-    def xml(self) -> ElementTree.Element:
-        if is_zip(self.container):
-            with zipfile.ZipFile(self.container) as archive, archive.open(str(self.inner)) as file:
-                return ElementTree.parse(file).getroot()
-        return ElementTree.parse(self.on_disk).getroot()
+    inner: PurePath  # its place in the folder or zip
+    address: str  # what GDAL opens
+    file: Path | zipfile.Path
 
 
 def members(container: Path) -> list[Member]:
-    names: list[PurePath]
+    root: Path | zipfile.Path = container
+    prefix, names = "", [path.relative_to(container).as_posix() for path in container.rglob("*")]
     if is_zip(container):
-        with zipfile.ZipFile(container) as archive:
-            names = [PurePosixPath(name) for name in archive.namelist()]
-    else:
-        names = [path.relative_to(container) for path in container.rglob("*")]
-    return [Member(container, name) for name in sorted(names) if not name.name.startswith(".")]
+        root = zipfile.Path(archive := zipfile.ZipFile(container))
+        prefix, names = "/vsizip/", archive.namelist()
+    start = prefix + container.absolute().as_posix()
+    found = [Member(PurePath(name), f"{start}/{name}", root / name) for name in sorted(names)]
+    return [member for member in found if not member.inner.name.startswith(".")]
 
 
-class Product(NamedTuple):
-    tags: dict[str, str]
-    offsets: dict[str, float] | None  # by band; None without the product's metadata
-    sources: list[Path]
-
-
-def product_metadata(files: list[Member]) -> Product:
+def product_metadata(files: list[Member]) -> tuple[dict[str, str], dict[str, float] | None]:
+    """Tags, and the offsets by band. Those are None without the product's metadata."""
     product, granule = (
-        next((file for file in files if re.fullmatch(pattern, file.inner.name)), None)
-        for pattern in (_PRODUCT_METADATA, _GRANULE_METADATA)
+        next(
+            (each.file.read_bytes() for each in files if re.fullmatch(name, each.inner.name)), None
+        )
+        for name in (_PRODUCT_METADATA, _GRANULE_METADATA)
     )
     tags, offsets = {}, None
-    if product:
-        root = product.xml()
+    if product is not None:
+        root = ElementTree.fromstring(product)
         tags = {tag: root.findtext(f".//{tag}", "") for tag in _PRODUCT_TAGS}
         offsets = {
             _METADATA_BAND_ORDER[int(element.attrib["band_id"])]: float(element.text or 0)
@@ -77,7 +59,6 @@ def product_metadata(files: list[Member]) -> Product:
         # The time in the granule's name is nearer the overpass than the start of the datatake.
         if named := re.match(r"GRANULE/\w+_(\d{8}T\d{6})/", root.findtext(".//IMAGE_FILE", "")):
             tags["SENSING_TIME"] = named[1]
-    if granule and (sensed := granule.xml().findtext(".//SENSING_TIME")):
+    if granule and (sensed := ElementTree.fromstring(granule).findtext(".//SENSING_TIME")):
         tags["SENSING_TIME"] = sensed
-    sources = [file.on_disk for file in (product, granule) if file]
-    return Product({tag: text for tag, text in tags.items() if text}, offsets, sources)
+    return {tag: text for tag, text in tags.items() if text}, offsets

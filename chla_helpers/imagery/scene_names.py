@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from ..core.errors import ChlaError
@@ -51,7 +50,6 @@ def _label(name: str, scene: str) -> Label | None:
     return Label(band_by_number, _quantity(name)) if band_by_number else None
 
 
-@lru_cache(maxsize=256)
 def _quantity(name: str) -> str:
     words = set(re.findall("[a-z]+", name.lower()))
     if words & {"rhot", "rtoa", "rtosa"} or re.search(_TOA, name):
@@ -66,7 +64,6 @@ def _band_at(nanometres: int, scene: str) -> str:
     raise ChlaError(f"{scene} is not from Sentinel-2, which has no band at {nanometres} nm.")
 
 
-@lru_cache(maxsize=256)
 def is_from_browser(name: str) -> bool:
     """Copernicus Browser and EO Browser end a band's name like this."""
     return re.search(r"\(Raw\)|_L2A_\w{3}_+Raw(?![a-z])", name) is not None

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..core.errors import Unstated
 from ..spectra.bands import DN_PER_REFLECTANCE, MSI, bands_in
-from .band_order import misfit, quantiles
+from .band_order import misfit
 from .scene_files import BROWSER_SCALE, LIST_THE_BANDS, Layer, SceneFiles
 from .scene_names import is_from_browser
 from .scene_options import SceneOptions
@@ -107,7 +107,7 @@ def _check_offset(
 ) -> None:
     name, stated = options.name, options.offset
     offset = in_metadata if stated is None else stated
-    darkest, dark = quantiles(np.fmin.reduce(list(reflectance.values()))[None], 0.01, 0.1)[:, 0]
+    darkest, dark = np.nanquantile(np.fmin.reduce(list(reflectance.values())), [0.01, 0.1])
     if offset is None and darkest > OFFSET_SHOWS_ABOVE:
         raise Unstated(
             f"{name} seems to carry the +1000 DN offset of processing baseline 04.00: its darkest "

@@ -1,6 +1,6 @@
 """Local scenes as lazy reflectance."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from xarray.core import indexing
 from ..core.errors import ChlaError
 from ..spectra.bands import MSI
 from .grids import Grid
-from .scene_files import SceneFiles, describe_scene, have_changed
+from .scene_files import SceneFiles, describe_scene
 from .scene_options import SceneOptions
 from .scene_pixels import read_bands
 from .scene_scaling import calibrated
@@ -58,32 +58,14 @@ def open_scene(
     if scale is not None and not scale > 0:
         raise ChlaError(f"scale is the stored value of a reflectance of 1, so not {scale}.")
     options = SceneOptions(Path(path).name, offset, scale, alone=True)
-    source = _FollowedScene(partial(describe_scene, path, bands, sensor), options)
-    files = source.scene.calibrated
-    layers = {name: _LazyBand(source, name, files.grid).whole for name in source.scene.names}
+    scene = LocalScene(describe_scene(path, bands, sensor), options)
+    files = scene.calibrated
+    layers = {name: indexing.LazilyIndexedArray(_LazyBand(scene, name)) for name in scene.names}
     attrs: dict[str, object] = {"scenes": [files.path.name], "source": str(files.path.resolve())}
     attrs |= {"sensor": files.sensor.name, "simulated": "SIMULATED" in files.tags}
-    if time := source.scene.time:
-        attrs["date"] = f"{time.when:%Y-%m-%d}"
+    if scene.time:
+        attrs["date"] = f"{scene.time.when:%Y-%m-%d}"
     return files.grid.dataset(layers, attrs)
-
-
-def read_window(scene: xr.Dataset, names: Sequence[str], window: Window) -> dict[str, np.ndarray]:
-    """Layers in float32. Those that are still as `open_scene` gave them are read together."""
-    variables = [scene.variables[name] for name in names]
-    bands = [band for variable in variables if (band := _untouched_band(variable)) is not None]
-    if len(bands) == len(names) and len({band.source for band in bands}) == 1:
-        found = bands[0].source.read([band.name for band in bands], bands[0].grid.part(window))
-        return {name: found[band.name] for name, band in zip(names, bands, strict=True)}
-    parts = [variable.transpose("y", "x")[window.toslices()].values for variable in variables]
-    return {name: np.asarray(part, np.float32) for name, part in zip(names, parts, strict=True)}
-
-
-def _untouched_band(variable: xr.Variable) -> "_LazyBand | None":
-    data = getattr(variable, "_data", None)  # xarray has no public way to look without loading
-    band = getattr(data, "array", None)
-    is_whole = isinstance(band, _LazyBand) and band.whole is data and variable.dims == ("y", "x")
-    return band if is_whole else None
 
 
 class LocalScene:
@@ -110,33 +92,17 @@ class LocalScene:
         return [*self.files.names, *(["cloudy"] if needs_shadow else [])]
 
     def read(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
-        stored = [name for name in names if name != "cloudy"]
-        if lost := set(stored) - set(self.files.layers):
-            raise ChlaError(f"{self.files.path.name} no longer has {min(lost)}. Open it again.")
-        bands = read_bands(self.calibrated, stored, grid)
+        bands = read_bands(self.calibrated, [name for name in names if name != "cloudy"], grid)
         if "cloudy" in names:
             shadows = self._shadows
             bands["cloudy"] = shadows.on(grid) if shadows else np.zeros(grid.shape, np.float32)
         return bands
 
 
-class _FollowedScene:
-    """A scene that is described anew when its files change."""
-
-    def __init__(self, describe: Callable[[], SceneFiles], options: SceneOptions) -> None:
-        self.describe, self.scene = describe, LocalScene(describe(), options)
-
-    def read(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
-        if have_changed(self.scene.files.stamps):
-            self.scene = LocalScene(self.describe(), self.scene.options)
-        return self.scene.read(names, grid)
-
-
 class _LazyBand(BackendArray):
-    def __init__(self, source: _FollowedScene, name: str, grid: Grid) -> None:
-        self.source, self.name, self.grid = source, name, grid
-        self.shape, self.dtype = self.grid.shape, np.dtype("float32")
-        self.whole = indexing.LazilyIndexedArray(self)
+    def __init__(self, scene: LocalScene, name: str) -> None:
+        self.scene, self.name = scene, name
+        self.shape, self.dtype = scene.files.grid.shape, np.dtype("float32")
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
         support = indexing.IndexingSupport.BASIC
@@ -147,8 +113,8 @@ class _LazyBand(BackendArray):
         if not (rows.size and columns.size):
             return np.empty(rows.shape + columns.shape, self.dtype)
         spans = [(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
-        part = self.grid.part(Window.from_slices(*spans))
-        values = self.source.read([self.name], part)[self.name]
+        part = self.scene.files.grid.part(Window.from_slices(*spans))
+        values = self.scene.read([self.name], part)[self.name]
         return values[
             tuple(slice(None, None, at.step) if isinstance(at, slice) else 0 for at in key)
         ]

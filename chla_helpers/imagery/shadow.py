@@ -7,15 +7,14 @@ fixed tiles, so a pixel gets the same answer whichever block or window it is rea
 
 import math
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import astral.sun
 import numpy as np
 import pandas as pd
 import rasterio.warp
-from affine import Affine
-from rasterio.windows import Window
+from rasterio.windows import Window, intersect
 from scipy import ndimage
 
 from ..core.settings import Preprocessing
@@ -24,7 +23,7 @@ from .grids import Grid
 from .scene_times import OVERPASS_SOLAR_HOURS
 
 CELL_METRES = 40
-TILE = 128  # cells a side
+TILE = 256  # cells a side
 MARGIN = 32  # cells around a tile, to see the sunlit ground beside a shadow
 CLOUD_METRES = (200, 6000)  # the heights tried
 FARTHEST_METRES = 10_000  # from a cloud to its shadow, when the sun is low
@@ -59,21 +58,18 @@ class Shadows:
         pixel_metres = 1000 * math.sqrt(grid.pixel_km2)
         self.step = max(1, round(CELL_METRES / pixel_metres))
         self.cell_metres = self.step * pixel_metres
-        width, height = math.ceil(grid.width / self.step), math.ceil(grid.height / self.step)
-        self.cells = Grid(grid.crs, grid.transform * Affine.scale(self.step), width, height)
+        self.cells = grid.scaled(self.step)
 
     def on(self, grid: Grid) -> np.ndarray:
         """1 in shadow and 0 elsewhere, on any grid."""
-        if self.is_small_and_clear:
-            return np.zeros(grid.shape, np.float32)
-        bounds = rasterio.warp.transform_bounds(grid.crs, self.grid.crs, *grid.bounds)
+        wanted = self.cells.window_over(grid.bounds_in(self.grid.crs))
         shadow = np.zeros(grid.shape, np.uint8)
-        for row, column in self._tiles_in(self.cells.window_over(bounds)):
-            if (cells := _tile_shadow(self, row, column)) is not None:
+        for tile in self.cells.windows(TILE):
+            if intersect(tile, wanted) and (cells := _tile_shadow(self, tile)).any():
                 rasterio.warp.reproject(
                     cells.astype(np.uint8),
                     shadow,
-                    src_transform=self.tile(row, column).transform,
+                    src_transform=self.cells.part(tile).transform,
                     src_crs=self.grid.crs,
                     src_nodata=0,
                     dst_transform=grid.transform,
@@ -82,59 +78,21 @@ class Shadows:
                 )
         return shadow.astype(np.float32)
 
-    def tile(self, row: int, column: int) -> Grid:
-        left, top = column * TILE, row * TILE
-        size = min(TILE, self.cells.width - left), min(TILE, self.cells.height - top)
-        return self.cells.part(Window(left, top, *size))
-
-    @cached_property
-    def is_small_and_clear(self) -> bool:
-        """A crop of a few tiles can be checked whole, sooner than the sun can be placed."""
-        tiles = self._tiles_in(Window(0, 0, self.cells.width, self.cells.height))
-        return len(tiles) <= 4 and not any(
-            (_tile_cells(self, *tile).flags == CLOUD).any() for tile in tiles
-        )
-
-    def _tiles_in(self, window: Window) -> list[tuple[int, int]]:
-        """The scene's tiles under a window of cells."""
-        rows, columns = (
-            range(max(start, 0) // TILE, math.ceil(min(stop, size) / TILE))
-            for (start, stop), size in zip(window.toranges(), self.cells.shape, strict=True)
-        )
-        return [(row, column) for row in rows for column in columns]
-
-    def cells_in(self, window: Window) -> Cells:
-        """A window of cells, which has no data where it reaches beyond the scene."""
-        shape = window.height, window.width
-        cells = Cells(np.full(shape, NO_DATA, np.uint8), *np.zeros((2, *shape), np.float32))
-        for row, column in self._tiles_in(window):
-            top, left = row * TILE - window.row_off, column * TILE - window.col_off
-            for whole, tile in zip(cells, _tile_cells(self, row, column), strict=True):
-                _paste(whole, tile, top, left)
-        return cells
-
 
 @lru_cache(maxsize=192)
-def _tile_cells(scene: Shadows, row: int, column: int) -> Cells:
-    tile = scene.tile(row, column)
-    bands = scene.read_bands(scene.bands, tile)
-    flags = preprocess(bands, Preprocessing(glint=0, water_mask="B11" in bands))["flags"]
-    # The floor keeps the noise of nearly black water from looking like contrast.
-    green, infrared = bands["B3"], bands.get("B8", bands["B3"])
-    return Cells(flags, np.log(np.fmax(green, 0.002)), np.log(np.fmax(infrared, 0.002)))
-
-
-@lru_cache(maxsize=192)
-def _tile_shadow(scene: Shadows, row: int, column: int) -> np.ndarray | None:
+def _tile_shadow(scene: Shadows, tile: Window) -> np.ndarray:
     shifts = _shifts(scene)
-    if not len(shifts):
-        return None
     up, left = shifts.max(axis=0, initial=0) + MARGIN
     down, right = -shifts.min(axis=0, initial=0) + MARGIN
-    window = Window(column * TILE - left, row * TILE - up, left + TILE + right, up + TILE + down)
-    shadow = find_shadow(scene.cells_in(window), shifts, NEAR_CLOUD_METRES / scene.cell_metres)
-    shadow = shadow[up : up + TILE, left : left + TILE]
-    return shadow.copy() if shadow.any() else None
+    corner = tile.col_off - left, tile.row_off - up
+    around = Window(*corner, left + tile.width + right, up + tile.height + down)
+    bands = scene.read_bands(scene.bands, scene.cells.part(around))
+    flags = preprocess(bands, Preprocessing(glint=0, water_mask="B11" in bands))["flags"]
+    # The floor keeps the noise of nearly black water from looking like contrast.
+    green, infrared = np.log(np.fmax([bands["B3"], bands.get("B8", bands["B3"])], 0.002))
+    near = NEAR_CLOUD_METRES / scene.cell_metres
+    shadow = find_shadow(Cells(flags, green, infrared), shifts, near)
+    return shadow[up : up + tile.height, left : left + tile.width].copy()
 
 
 @lru_cache(maxsize=32)
@@ -166,11 +124,9 @@ def shadow_per_metre(time: pd.Timestamp, longitude: float, latitude: float) -> t
 def find_shadow(cells: Cells, shifts: np.ndarray, near_cells: float) -> np.ndarray:
     """The shadows that match a cloud, and the dark water that other cloud may be shading."""
     bright = cells.flags == CLOUD
-    if not bright.any():
-        return bright
     cloud = ndimage.binary_opening(bright, _SQUARE)  # roofs and ships are smaller
-    if not cloud.any():
-        return cloud
+    if not (cloud.any() and len(shifts)):
+        return np.zeros_like(cloud)
     unseen = cells.flags == NO_DATA
     ground = ~unseen & ~ndimage.binary_dilation(bright)
     water = ground & (cells.flags != LAND)
@@ -204,7 +160,7 @@ def _matched_shadows(cloud: np.ndarray, brightness: np.ndarray, shifts: np.ndarr
     padding = np.abs(shifts).max() + border
     padded = np.pad(brightness, padding, constant_values=np.nan)
     flat = np.array([padded.shape[1], 1])
-    shadow = np.zeros_like(cloud)
+    shadow = np.zeros(padded.shape, bool)
     for number, (rows, columns) in enumerate(ndimage.find_objects(labels), 1):
         top, left = rows.start - border, columns.start - border
         around = labels[top : rows.stop + border, left : columns.stop + border]
@@ -216,10 +172,8 @@ def _matched_shadows(cloud: np.ndarray, brightness: np.ndarray, shifts: np.ndarr
             for part in (shape, rim)
         )
         if (best := _best_match(inside, outside)) is not None:
-            moved = np.zeros_like(shadow)
-            _paste(moved, shape, *(corner + shifts[best]))
-            shadow |= moved
-    return shadow
+            shadow[tuple((np.argwhere(shape) + corner + shifts[best] + padding).T)] = True
+    return shadow[padding:-padding, padding:-padding]
 
 
 def _some_of(mask: np.ndarray, most: int = 150) -> np.ndarray:
@@ -229,20 +183,16 @@ def _some_of(mask: np.ndarray, most: int = 150) -> np.ndarray:
 
 def _best_match(inside: np.ndarray, outside: np.ndarray) -> int | None:
     """The row (a shift) where a shape is most surely darker than its rim, if it is a shadow."""
-    counts = [np.isfinite(values).sum(axis=1) for values in (inside, outside)]
-    mean_inside, mean_outside = (
-        np.nansum(values, axis=1) / count.clip(1)
-        for values, count in zip((inside, outside), counts, strict=True)
-    )
-    seen = np.minimum(*counts)
-    best = int(
-        np.argmax(np.where(seen >= 6, (mean_outside - mean_inside) * np.sqrt(seen), -np.inf))
-    )
+    shape, rim = np.ma.masked_invalid(inside), np.ma.masked_invalid(outside)
+    seen = np.minimum(shape.count(axis=1), rim.count(axis=1))
+    best = np.ma.masked_where(
+        seen < 6, (rim.mean(axis=1) - shape.mean(axis=1)) * np.sqrt(seen)
+    ).argmax()
     if seen[best] < 6:
         return None
     # Most of the shape must be darker than most of the rim, which a mere front or shore is not.
     contrast = np.nanmedian(inside[best]) - np.nanquantile(outside[best], 0.4)
-    return best if contrast < math.log(MATCHED_BELOW) else None
+    return int(best) if contrast < math.log(MATCHED_BELOW) else None
 
 
 def _swept(mask: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -265,10 +215,3 @@ def _local_median(values: np.ndarray, counted: np.ndarray, every: int = 4) -> np
     middle = np.isfinite(ordered).sum(axis=-1, keepdims=True) // 2
     median = np.take_along_axis(ordered, middle, axis=-1)[..., 0]
     return median.repeat(every, axis=0).repeat(every, axis=1)[: len(values), : values.shape[1]]
-
-
-def _paste(whole: np.ndarray, part: np.ndarray, top: int, left: int) -> None:
-    """Copy as much of `part` as fits, with its corner at `top` and `left`."""
-    part = part[max(-top, 0) :, max(-left, 0) :]
-    target = whole[max(top, 0) :, max(left, 0) :][: len(part), : part.shape[1]]
-    target[:] = part[: len(target), : target.shape[1]]

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, TypeAlias
@@ -12,10 +12,10 @@ import pandas as pd
 import shapely
 
 from ..core.errors import ChlaError
-from ..core.parallel import Item, Result, in_threads
+from ..core.parallel import in_threads
 from ..core.settings import Settings
 from ..core.storage import Cache
-from ..spectra.bands import Band, Bands, sensor_of
+from ..spectra.bands import Band, Bands
 from .grids import Grid
 from .zones import Zones
 
@@ -25,28 +25,15 @@ if TYPE_CHECKING:
 Day: TypeAlias = date | str | pd.Timestamp
 
 
-Layers: TypeAlias = dict[str, Band]
-
-
 @dataclass
 class Scenes:
     """What a recipe can ask for, on whichever pixels it is being run."""
 
     bands_on: Callable[[Day], Bands]
     inside: Callable[[shapely.Geometry], Band]  # of a shape in longitude and latitude
-    store: Callable[[Day, object, Callable[[], Layers]], Layers] | None = None
 
     def __call__(self, day: Day) -> Bands:
         return self.bands_on(day)
-
-    def derived(self, day: Day, make: Callable[[Bands], Layers], key: object) -> Layers:
-        """Layers made from one day's bands. Local imagery keeps them under `key`, which must
-        cover all that `make` depends on, so that a later run need not read the scene."""
-
-        def compute() -> Layers:
-            return make(self(day))
-
-        return self.store(day, key, compute) if self.store else compute()
 
 
 # A recipe is a calculation on scenes: it asks for the bands of any days, and gives named layers.
@@ -98,11 +85,12 @@ class Imagery(ABC):
     def fingerprint(self, days: Iterable[Day]) -> list[object]:
         """Changes whenever the pixels of those days may have."""
 
-    def each(
-        self, work: Callable[[Item], Result], items: Sequence[Item], label: str, granules: int
-    ) -> Iterable[Result]:
-        """Results in order, of work that reads about this many granules in all."""
-        return in_threads(work, items, label, self.workers or 1)
+    def dated(self, granules: pd.DataFrame) -> pd.DataFrame:
+        """Granules in order of time, with their local times and dates."""
+        time = pd.to_datetime(granules.time, utc=True).dt.tz_convert(self.study.timezone)
+        table = granules.assign(time=time.dt.as_unit("ns")).astype({"baseline": "string"})
+        table["date"] = table.time.dt.tz_localize(None).dt.normalize()
+        return table.sort_values(["time", "id"], ignore_index=True)
 
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:  # noqa: B027
         """Say what a long job will take, where that costs quota."""
@@ -155,15 +143,6 @@ class Imagery(ABC):
         facts = {"scenes": self.ids_on(day), "date": f"{pd.Timestamp(day):%Y-%m-%d}"}
         return self.preview(lambda scene: dict(scene(day)), outline).assign_attrs(facts)
 
-    def colours(self, day: Day) -> "xr.Dataset":
-        """A day's red, green and blue, thinned to fit a figure. Local imagery reads them once."""
-
-        def visible(bands: Bands) -> Layers:
-            camera = sensor_of(bands, self.study.sensor)
-            return {b: bands[b] for b in (camera.red, camera.green, camera.blue) if b in bands}
-
-        return self.preview(lambda scenes: scenes.derived(day, visible, "colours"))
-
     def _preview_grid(self, outline: shapely.Geometry | None = None) -> Grid:
         grid = self.grid(outline)
         return grid.coarsened(math.ceil(max(grid.shape) / PREVIEW_PIXELS))
@@ -171,13 +150,13 @@ class Imagery(ABC):
     def preview_cost(self, dates: int) -> tuple[int, int]:
         """The pixels and the requests of a preview that reads this many dates."""
         grid = self._preview_grid()
-        return grid.width * grid.height * dates, len(list(grid.windows(BLOCK)))
+        return grid.width * grid.height * dates, len(grid.windows(BLOCK))
 
     def preview(self, recipe: Recipe, outline: shapely.Geometry | None = None) -> "xr.Dataset":
         """A recipe's layers over an outline, thinned to fit a figure."""
         grid = self._preview_grid(outline)
         layers: dict[str, np.ndarray] = {}
-        windows = list(grid.windows(BLOCK))
+        windows = grid.windows(BLOCK)
         blocks = in_threads(
             lambda w: self.read(recipe, grid.part(w)), windows, "Scene", self.workers
         )
@@ -185,8 +164,3 @@ class Imagery(ABC):
             for name, part in block.items():
                 layers.setdefault(name, np.empty(grid.shape, np.float32))[window.toslices()] = part
         return grid.dataset(layers, {"sensor": self.study.sensor})
-
-
-def window_offsets(width: int) -> np.ndarray:
-    """Rows and columns from the centre of a window to each of its pixels."""
-    return np.indices((width, width)).reshape(2, -1) - width // 2

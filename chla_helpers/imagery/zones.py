@@ -1,6 +1,5 @@
 """Areas and stations as shapes on a grid, for statistics."""
 
-import zlib
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -13,25 +12,6 @@ from .grids import Grid
 
 MOST_VERTICES = 20_000  # keeps a request far below Earth Engine's 10 MB
 STATION_PIXELS = 3
-
-
-class PackedMask:
-    """Kept between dates in a few hundred bytes. Plain masks would take a byte a pixel a zone."""
-
-    def __init__(self, mask: np.ndarray) -> None:
-        self.shape, self.size = mask.shape, mask.size
-        self._bits = zlib.compress(np.packbits(mask).tobytes(), 1)
-
-    def unpacked(self) -> np.ndarray:
-        bits = np.frombuffer(zlib.decompress(self._bits), np.uint8)
-        return np.unpackbits(bits, count=self.size).view(bool).reshape(self.shape)
-
-    def sum(self) -> int:
-        return int(self.unpacked().sum())
-
-
-# A zone's number, the rows and columns of a block that it reaches, and its mask over those.
-ZonePixels = tuple[int, tuple[slice, slice], PackedMask]
 
 
 class Zones:
@@ -52,9 +32,8 @@ class Zones:
         if stations is not None:
             rows, columns = grid.pixels(stations.longitude, stations.latitude)
             for name, row, column in zip(stations.index, rows, columns, strict=True):
-                corner = column - STATION_PIXELS // 2, row - STATION_PIXELS // 2
-                around = grid.part(Window(*corner, STATION_PIXELS, STATION_PIXELS))
-                self.shapes["station", name] = shapely.box(*around.bounds)
+                square = grid.square(row, column, STATION_PIXELS)
+                self.shapes["station", name] = shapely.box(*square.bounds)
 
     @property
     def index(self) -> pd.MultiIndex:
@@ -72,6 +51,11 @@ class Zones:
         centres = shapely.get_coordinates(shapely.centroid(list(self.shapes.values())))
         return pd.Series([self.grid.pixel_km2_at(*centre) for centre in centres], self.index)
 
+    def summed(self, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
+        """Each zone's total, from tables of sums by the zone's number."""
+        sums = pd.concat(parts).groupby(level=0).sum()
+        return sums.reindex(range(len(self.shapes)), fill_value=0.0).set_axis(self.index)
+
     def only(self, wanted: Iterable[tuple[str, str]]) -> "Zones":
         fewer = Zones(self.grid, {})
         fewer.shapes = {zone: self.shapes[zone] for zone in wanted}
@@ -82,21 +66,20 @@ class Zones:
         return [self.grid, [(name, shape.wkb_hex) for name, shape in self.shapes.items()]]
 
     @cached_property
-    def blocks(self) -> list[tuple[Grid, list[ZonePixels]]]:
-        """Each block that a zone touches, with those zones' numbers, slices and masks."""
+    def blocks(self) -> list[tuple[Grid, list[tuple[int, Window, np.ndarray]]]]:
+        """Each block that zones touch, with their numbers, windows and masks of packed bits."""
         shapes = list(self.shapes.values())
         tree, found = shapely.STRtree(shapes), []
-        for window in self.grid.windows(512):
-            block = self.grid.part(window)
-            box = shapely.box(*block.bounds)
-            if (touching := tree.query(box, "intersects")).size:
-                found.append((block, [self._pixels(block, n, shapes[n]) for n in touching]))
+        for block in map(self.grid.part, self.grid.windows(512)):
+            parts = []
+            for number in tree.query(shapely.box(*block.bounds), "intersects"):
+                window = block.window_within(shapes[number].bounds)
+                if window.width and window.height:
+                    mask = block.part(window).inside(shapes[number])
+                    parts.append((number, window, np.packbits(mask, axis=1)))
+            if parts:
+                found.append((block, parts))
         return found
-
-    @staticmethod
-    def _pixels(block: Grid, number: int, shape: shapely.Geometry) -> ZonePixels:
-        window = block.window_within(shape.bounds)
-        return number, window.toslices(), PackedMask(block.part(window).inside(shape))
 
 
 def simplified(shape: shapely.Geometry, pixel: float, most_vertices: int) -> shapely.Geometry:

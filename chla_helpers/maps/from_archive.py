@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from ..core.errors import ChlaError
+from ..core.parallel import in_threads
 from ..core.storage import digest
 from ..field.headers import is_chlorophyll, same_parameter
 from ..field.units import conversion
@@ -16,7 +17,7 @@ from ..imagery.known_water import known_water
 from ..imagery.source import BLOCK, Day, Imagery, Recipe, Scenes
 from ..imagery.zones import Zones
 from ..models.regressor import Model
-from ..spectra.bands import Band, Bands
+from ..spectra.bands import Band
 from ..spectra.flags import CLOUD, GLINT, LAND, NO_DATA, SCUM, is_water, looks_floating
 from .layers import composite_layers, map_layers, require_sensor, with_scum
 from .writing import map_tags, write_map
@@ -47,17 +48,13 @@ class Mapper:
         return lambda scene: self._layers(scene, day, water)
 
     def _layers(self, scene: Scenes, day: Day, water: shapely.Geometry) -> dict[str, Band]:
-        """The known water is applied last, so that stored layers outlast a change in it."""
-
-        def from_bands(bands: Bands) -> dict[str, Band]:
-            floating = looks_floating(bands, self.model.card_.sensor)
-            layers = map_layers(self.model, bands)
-            visible = (layers["flags"] != NO_DATA) & (layers["flags"] != CLOUD)
-            return layers | {"floating": visible & floating}
-
-        layers = scene.derived(day, from_bands, self._model_key)
-        floating = layers.pop("floating")
-        return layers if water.is_empty else with_scum(layers, floating & scene.inside(water))
+        bands = scene(day)
+        layers = map_layers(self.model, bands)
+        if water.is_empty:
+            return layers
+        visible = (layers["flags"] != NO_DATA) & (layers["flags"] != CLOUD)
+        floating = looks_floating(bands, self.model.card_.sensor)
+        return with_scum(layers, visible & floating & scene.inside(water))
 
     def map(self, day: Day, outline: shapely.Geometry | None = None) -> Path:
         """Map one day, or find its map in the cache.
@@ -108,7 +105,7 @@ class Mapper:
         tags = map_tags(self.model, ids, dates, self.simulated, self.imagery.sees_shadow(days))
 
         def write(path: Path) -> None:
-            pixels, blocks = grid.width * grid.height * len(days), len(list(grid.windows(BLOCK)))
+            pixels, blocks = grid.width * grid.height * len(days), len(grid.windows(BLOCK))
             self.imagery.announce(kind, len(days), pixels, blocks)
             write_map(
                 path,
@@ -135,10 +132,9 @@ class Mapper:
             return self._totals(recipe, wanted[day], keys[day])
 
         new = [day for day in days if not self.cache.has("totals", keys[day])]
-        if self.imagery.metered:
-            pixels = round(sum(wanted[day].pixel_counts.sum() for day in new))
-            self.imagery.announce("area statistics", len(new), pixels, len(new))
-        parts = self.imagery.each(one, days, "Dates", self.imagery.granules.date.isin(new).sum())
+        pixels = round(sum(wanted[day].pixel_counts.sum() for day in new))
+        self.imagery.announce("area statistics", len(new), pixels, len(new))
+        parts = in_threads(one, days, "Dates", self.imagery.workers or 1)
         return pd.concat(parts, keys=pd.to_datetime(days), names=["date"])
 
     def paired_totals(self, before: Day, after: Day, zones: Zones) -> pd.DataFrame:

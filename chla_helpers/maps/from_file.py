@@ -9,7 +9,7 @@ from rasterio.windows import Window
 from ..core.errors import ChlaError
 from ..core.settings import Preprocessing
 from ..imagery.grids import Grid
-from ..imagery.scenes import open_scene, read_window
+from ..imagery.scenes import open_scene
 from ..models.global_model import GlobalModel
 from ..models.regressor import Model
 from ..spectra.bands import bands_in, sensor_of
@@ -60,7 +60,10 @@ def map_scene(
     names = [*bands_in(scene), *(set(MASK_LAYERS) & set(scene))]
 
     def block(window: Window) -> dict[str, np.ndarray]:
-        return map_layers(model, read_window(scene, names, window))
+        parts = {
+            name: scene.variables[name].transpose("y", "x")[window.toslices()] for name in names
+        }
+        return map_layers(model, {name: np.asarray(part, "f4") for name, part in parts.items()})
 
     tags = map_tags(
         model,

@@ -39,7 +39,9 @@ def match(
     points = pairs[["granule", *_POSITION]].drop_duplicates().reset_index(drop=True)
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
-        best = _nearest_usable(pairs.merge(spectra, on=list(points)))
+        found = pairs.merge(spectra, on=list(points)).sort_values("granule")
+        nearest_first = found.sort_values("gap_hours", key=abs, kind="stable")
+        best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(best.drop(columns=[*_POSITION, "exact", "same_day"]))
         for flag, words in _BLOCKED.items():
             reject(ledger, ledger["flags"] == flag, words)
@@ -79,15 +81,10 @@ def overpasses(samples: pd.DataFrame, granules: pd.DataFrame, window_hours: floa
 
 def _check_axis_order(ledger: pd.DataFrame, granules: pd.DataFrame) -> None:
     """Name the rows that would lie in a scene if longitude and latitude changed places."""
-    parts = shapely.get_parts(footprints(granules))  # a tile across 180° has two
-    west, south, east, north = shapely.total_bounds(parts)
-    swapped = ledger.latitude.between(west, east) & ledger.longitude.between(south, north)
-    if (granules.west > granules.east).any():
-        swapped &= shapely.intersects_xy(
-            shapely.union_all(parts), ledger.latitude, ledger.longitude
-        )
-    outside = ~(ledger.longitude.between(west, east) & ledger.latitude.between(south, north))
-    reject(ledger, swapped & outside, "longitude and latitude look swapped")
+    covered = shapely.union_all(footprints(granules.drop_duplicates(["west", "south"])))
+    inside = shapely.intersects_xy(covered, ledger.longitude, ledger.latitude)
+    swapped = shapely.intersects_xy(covered, ledger.latitude, ledger.longitude)
+    reject(ledger, swapped & ~inside, "longitude and latitude look swapped")
 
 
 def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:
@@ -95,22 +92,16 @@ def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:
     water = pixels[is_water(pixels["flags"])]
     spectra = water.groupby("point")[bands_in(pixels)].median()
     enough = water.groupby("point").size() > width**2 / 2
-    flags = pixels[~is_water(pixels["flags"])].groupby("point")["flags"].max()
-    # Cloud explains a failure better than land, and land better than the scene's edge.
-    flags = flags.mask(flags.index.isin(pixels.point[pixels["flags"] == CLOUD]), CLOUD)
-    glint_share = (water["flags"] == GLINT).groupby(water.point).mean()[enough]
-    water_flags = pd.Series(np.where(glint_share > 0.5, GLINT, 0), index=glint_share.index)
-    flags = water_flags.combine_first(flags)
+    blocked = _in_order(pixels[~is_water(pixels["flags"])]).groupby("point")["flags"].first()
+    glinted = (water["flags"] == GLINT).groupby(water.point).mean() > 0.5
+    flags = (GLINT * glinted[enough]).combine_first(blocked)
     return spectra[enough].reindex(flags.index).assign(flags=flags)
 
 
-def _nearest_usable(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Each sample's clear pixel nearest in time, or else one of cloud, land or no data."""
-    order = pairs.assign(
-        blocked=pairs["flags"].map({CLOUD: 1, SCUM: 2, LAND: 3, NO_DATA: 4}).fillna(0),
-        gap=pairs.gap_hours.abs(),
-    ).sort_values(["blocked", "gap", "granule"])
-    return pairs.loc[order.index].drop_duplicates("sample").set_index("sample")
+def _in_order(pixels: pd.DataFrame) -> pd.DataFrame:
+    """Clear water first, and then the reason that best explains a failure."""
+    rank = {flag: place for place, flag in enumerate(_BLOCKED, 1)}
+    return pixels.sort_values("flags", key=lambda flags: flags.map(rank).fillna(0), kind="stable")
 
 
 def matched_rows(ledger: pd.DataFrame) -> pd.DataFrame:

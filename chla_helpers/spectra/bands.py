@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import pandas as pd
@@ -76,7 +75,6 @@ def sensor_of(data: Iterable[Hashable], stated: str | None = None) -> Sensor:
     return SENSORS[name]
 
 
-@lru_cache(maxsize=256)
 def band_name(text: str) -> str | None:
     """'b02', 'B2_20m' and 'Band 1: B2' all give 'B2'; 'quality_scene_classification' gives SCL."""
     if re.search(r"(?i)(^|[^a-z])scl($|[^a-z])|scene_classification", text):
@@ -89,12 +87,7 @@ def band_name(text: str) -> str | None:
 
 def bands_in(names: Iterable[Hashable]) -> list[str]:
     """The spectral bands of a table or a scene, in order of wavelength."""
-    return list(_in_order(tuple(map(str, names))))
-
-
-@lru_cache(maxsize=256)
-def _in_order(names: tuple[str, ...]) -> list[str]:
-    found = [name for name in names if re.fullmatch(r"B\d+A?", name)]
+    found = [name for name in map(str, names) if re.fullmatch(r"B\d+A?", name)]
     return sorted(found, key=lambda name: (int(name.strip("BA")), name))
 
 

@@ -94,32 +94,30 @@ def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) ->
     corrected = deglint(raw, steps.glint, camera.name)
     present = ~np.isnan(sum(raw.values()))
     swir = raw.get(camera.dark)
-    flags = _code(0) if swir is None else np.where(swir > STRONG_GLINT, _code(GLINT), _code(0))
+    flags = (
+        np.uint8(0) if swir is None else np.where(swir > STRONG_GLINT, np.uint8(GLINT), np.uint8(0))
+    )
     water = present
     if steps.water_mask:
         water = water_mask(corrected, camera.name, steps.mndwi_threshold)
-    flags = np.where(water, flags, _code(LAND))
+    flags = np.where(water, flags, np.uint8(LAND))
     if camera == MSI:
-        flags = np.where(_is_scum(scene, water if steps.water_mask else None), _code(SCUM), flags)
+        flags = np.where(
+            _is_scum(scene, water if steps.water_mask else None), np.uint8(SCUM), flags
+        )
     if steps.cloud_mask:
         for cloudy in _cloud_tests(scene, water, camera):
-            flags = np.where(cloudy, _code(CLOUD), flags)
+            flags = np.where(cloudy, np.uint8(CLOUD), flags)
         if "SCL" in scene:
             present = present & (scene["SCL"] > 1)
-    return corrected | {"flags": np.where(present, flags, _code(NO_DATA))}
+    return corrected | {"flags": np.where(present, flags, np.uint8(NO_DATA))}
 
 
 def flags_only(scene: Bands, steps: Preprocessing, sensor: str) -> Band:
     """The flags from just the bands that decide them, which is cheaper."""
-    camera = sensor_of(scene, sensor)
-    needed = {camera.blue, camera.green, camera.red, camera.nir, camera.dark, *MASK_LAYERS}
-    return preprocess({name: scene[name] for name in scene if name in needed}, steps, sensor)[
-        "flags"
-    ]
-
-
-def _code(flag: int) -> np.uint8:
-    return np.uint8(flag)
+    _, _, *deciding = sensor_of(scene, sensor)
+    needed = {name: scene[name] for name in [*deciding, *MASK_LAYERS] if name in scene}
+    return preprocess(needed, steps, sensor)["flags"]
 
 
 def looks_floating(scene: Bands, sensor: str) -> Band:

@@ -10,7 +10,6 @@ from ..core.errors import ChlaError
 from ..core.settings import Event
 from ..imagery.cloud_survey import DATES_AT_ONCE, is_overcast, survey_cloud
 from ..imagery.rasters import open_map
-from ..imagery.source import Day
 from ..maps.from_archive import Mapper
 from ..maps.series import CLEAR, NO_SCENE, OUTSIDE
 from .study import Study
@@ -119,15 +118,8 @@ def samples_on(samples: pd.DataFrame, maps: MapsByTitle) -> dict[str, pd.DataFra
         By the map's title.
     """
     placed = samples.dropna(subset="longitude")
-    return {title: placed[placed.date == day] for title, day in _days(maps).items()}
-
-
-def _days(maps: MapsByTitle) -> dict[str, Day]:
-    return {
-        title: pd.Timestamp(layers.attrs["date"])
-        for title, layers in maps.items()
-        if not isinstance(layers, str)
-    }
+    days = {title: each.date for title, each in maps.items() if not isinstance(each, str)}
+    return {title: placed[placed.date == day] for title, day in days.items()}
 
 
 def samples_by_zone(study: Study) -> dict[str, pd.DataFrame]:

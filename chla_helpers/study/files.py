@@ -2,11 +2,10 @@
 
 import glob
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..core.errors import ChlaError
-from ..core.storage import file_stamps
 from . import manifest
 
 DEMO_PREFIX = "demo:"
@@ -17,8 +16,6 @@ class Files:
     study_file: Path
     workspace: Path
     simulated: bool
-    # By manifest pattern: the files that passed their hash check, and their stamps then.
-    checked: dict[str, tuple[list[Path], object]] = field(default_factory=dict)
 
     def find(self, *patterns: str) -> list[Path]:
         """Paths and wildcards are relative to the study file; `manifest:` ones are downloaded."""
@@ -36,7 +33,7 @@ class Files:
 
     def _matches(self, pattern: str) -> list[Path]:
         if pattern.startswith(manifest.PREFIX):
-            return self._fetch(pattern.removeprefix(manifest.PREFIX))
+            return manifest.fetch(pattern.removeprefix(manifest.PREFIX))
         folder = self.study_file.parent
         if pattern.startswith(DEMO_PREFIX):
             folder, pattern = self._demo_folder(), pattern.removeprefix(DEMO_PREFIX)
@@ -49,13 +46,6 @@ class Files:
             name = self.study_file.name
             raise ChlaError(f"{name} names {pattern!r}, but {exact} matches nothing.")
         return [folder / name for name in sorted(names)]
-
-    def _fetch(self, pattern: str) -> list[Path]:
-        paths, stamps = self.checked.get(pattern, ([], None))
-        if file_stamps(*paths) != stamps:
-            paths = manifest.fetch(pattern)
-            self.checked[pattern] = paths, file_stamps(*paths)
-        return paths
 
     def _demo_folder(self) -> Path:
         if not self.simulated:

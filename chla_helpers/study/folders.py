@@ -3,8 +3,6 @@
 import itertools
 import json
 import os
-import shutil
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -12,12 +10,11 @@ from typing import Self
 from pydantic import BaseModel
 
 from ..core.errors import ChlaError
-from ..core.storage import safe_name, write_bytes, write_errors
+from ..core.storage import atomic, safe_name, write_bytes
 
 BUILT_IN = Path(__file__).parent / "built_in"
 MARKER = ".study"
 _OWNER = "owner.json"
-_OUTPUTS = ["figures", "tables", "maps", "models", "notebooks", ".report", "report.html"]
 
 
 class Owner(BaseModel):
@@ -85,35 +82,13 @@ def _claim(folder: Path, study: Owner) -> bool:
         earlier = _owners_in_notebooks(folder)
         if folder.is_file() or (earlier and not any(o.is_now(study, workspace) for o in earlier)):
             return False
-        if folder.is_dir() and not os.access(folder, os.W_OK):
-            return True  # nothing in it can be replaced
-        _mark(folder, study)
+        # Of two renames to one folder only the first succeeds, and Drive has no hard links.
+        with suppress(ChlaError), atomic(folder / MARKER) as marker:
+            write_bytes(marker / _OWNER, study.model_dump_json().encode())
+    if not (folder / MARKER).exists():
+        return True  # it is read-only, so nothing in it can be replaced
     owner = _owner(folder)
     return owner is not None and owner.is_now(study, workspace)
-
-
-def _mark(folder: Path, study: Owner) -> None:
-    """Outputs in an unmarked folder may be of several studies, so the marker keeps a copy."""
-    outputs = [folder / name for name in _OUTPUTS if (folder / name).exists()]
-    with (
-        write_errors(folder / MARKER),
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as scratch,
-    ):
-        marker = Path(scratch) / MARKER
-        write_bytes(marker / _OWNER, study.model_dump_json().encode())
-        try:
-            for path in outputs:
-                (marker / "earlier").mkdir(exist_ok=True)
-                copy = shutil.copytree if path.is_dir() else shutil.copy2
-                copy(path, marker / "earlier" / path.name)
-            # Of two renames to one folder only the first succeeds, and Drive has no hard links.
-            marker.rename(folder / MARKER)
-        except OSError:
-            if (folder / MARKER).exists():
-                return  # another notebook got there first
-            raise
-    if outputs:
-        print(f"A copy of the results already in {folder} is kept in {MARKER}/earlier there.")
 
 
 def _owners_in_notebooks(folder: Path) -> list[Owner]:

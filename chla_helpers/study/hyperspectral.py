@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..core import settings
 from ..core.errors import ChlaError
+from ..core.storage import fingerprint
 from ..spectra.bands import OHS, ZHUHAI1
 from ..zhuhai.atmosphere import dark_object, six_s
 from ..zhuhai.delivery import Delivery, imaging_time, read_delivery
@@ -71,16 +72,19 @@ def _reflectance(study: Study, entry: settings.Delivery) -> Path:
     source, section = study.inputs.files.one(entry.folder), _section(study)
     if source.is_file():
         return source
-    used = sorted(path for path in source.iterdir() if path.is_file())
-    file_keys, check_unchanged = study.cache.watch(*used, study.inputs.files.optional(section.dem))
     delivery = open_delivery(study, entry)
 
     def write(path: Path) -> None:
         delivery.write_reflectance(atmosphere_of(study, delivery), path, section.pixel_size)
-        check_unchanged()
 
     options = section.model_dump(include={"correction", "aerosol_depth", "pixel_size"})
-    key = [file_keys, delivery.bands, delivery.time, delivery.outline, options]
+    key = [
+        fingerprint(source, delivery.dem),
+        delivery.bands,
+        delivery.time,
+        delivery.outline,
+        options,
+    ]
     return study.cache.file("deliveries", key, f"-{source.name}.tif", write)
 
 

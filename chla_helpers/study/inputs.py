@@ -11,7 +11,7 @@ import shapely
 
 from ..core.errors import ChlaError
 from ..core.settings import MatchupTable, Samples, Settings
-from ..core.storage import Cache
+from ..core.storage import Cache, fingerprint
 from ..core.words import counted
 from ..field.fates import KEPT, kept_rows
 from ..field.outlines import read_outline
@@ -24,18 +24,7 @@ from .files import Files
 
 MARGIN_DEGREES = 0.02  # around the stations, where a study gives no area
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
-_SHAPEFILE_PARTS = {".dbf", ".shx", ".prj", ".cpg"}
 TableSection = TypeVar("TableSection", bound=Samples)
-
-
-def _with_companions(*paths: Path | None) -> list[Path | None]:
-    """A shapefile keeps its names and its coordinate system in files beside it."""
-    found = list(paths)
-    for path in paths:
-        if path and path.suffix.lower() == ".shp":
-            beside = (other for other in path.parent.iterdir() if other.stem == path.stem)
-            found += sorted(other for other in beside if other.suffix.lower() in _SHAPEFILE_PARTS)
-    return found
 
 
 @dataclass
@@ -63,28 +52,24 @@ class Inputs:
             form = form.model_copy(update={"start": None, "end": None})
         return self._cached_rows(form)
 
-    def _job(self, form: Samples) -> tuple[list[Path | None], list, Callable[[], Sifted]]:
-        """The files and settings that a section's rows depend on, and how to read them."""
+    def _job(self, form: Samples) -> tuple[list, Callable[[], Sifted]]:
+        """The key of a section's rows, and how to read them."""
         paths, stations = self.files.find(*form.files), self.files.optional(form.stations)
         if not isinstance(form, MatchupTable):
-            return (
-                _with_companions(*paths, stations),
-                [form],
-                lambda: sift_files(paths, stations, form),
-            )
+            return [fingerprint(*paths, stations), form], partial(sift_files, paths, stations, form)
         details = self.files.optional(form.details)
         glint, sensor = self.settings.preprocessing.glint, self.settings.sensor
         read = partial(read_matchup_table, paths, form, glint, stations, details, sensor)
-        return _with_companions(*paths, stations, details), [form, glint, sensor], read
+        return [fingerprint(*paths, stations, details), form, glint, sensor], read
 
     def _cached_rows(self, form: Samples) -> pd.DataFrame:
-        files, key, read = self._job(form)
-        return self.cache.table_from_files("samples", files, key, lambda: read().rows)
+        key, read = self._job(form)
+        return self.cache.table("samples", key, lambda: read().rows)
 
     def describe(self) -> str:
         """What was understood of the tables, and which rows of rain and sightings are left out."""
         sections = filter(None, [self.settings.samples, self.settings.matchup_table])
-        lines = [self._job(self._inheriting(section))[2]().understood for section in sections]
+        lines = [self._job(self._inheriting(section))[1]().understood for section in sections]
         for name, record in (("Rainfall", self.rainfall()), ("Sightings", self.sightings())):
             if record is not None and (skipped := record.attrs["skipped_lines"]):
                 lines.append(f"{name}: no readable date or position, so left out: lines {skipped}.")

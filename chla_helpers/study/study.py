@@ -1,17 +1,16 @@
 """A study: ask it for any step's result, and it computes or recalls the steps before."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 import shapely
 
 from ..core.errors import ChlaError
 from ..core.settings import Settings, validated
-from ..core.storage import Cache, FileChangedError, digest
+from ..core.storage import Cache
 from ..imagery.source import Imagery
 from ..imagery.zones import Zones
 from ..matchups.matching import match, matched_rows
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from ..maps.from_archive import Mapper
     from ..models.regressor import Model
     from .training import Trainer
-
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -58,8 +55,6 @@ class Study:
     in_file: Settings  # as the study file has them
     kept: list[Kept] = field(default_factory=list)
     changed_keys: frozenset[Key] = frozenset()  # by `with_settings`
-    # By step: the digest of what it was last made from, and its result.
-    _latest: dict[str, tuple[str, object]] = field(default_factory=dict, init=False, compare=False)
 
     def __repr__(self) -> str:
         title = self.settings.title or self.name
@@ -73,17 +68,9 @@ class Study:
     def cache(self) -> Cache:
         return Cache(self.workspace / "cache")
 
-    def _recall(self, step: str, sources: object, make: Callable[[], Result]) -> Result:
-        """The step's last result, unless its sources or the settings have changed since."""
-        key = digest(self.settings, self.cache.folder, sources)
-        if step not in self._latest or self._latest[step][0] != key:
-            self._latest[step] = key, make()
-        return cast(Result, self._latest[step][1])
-
     @property
     def inputs(self) -> Inputs:
-        make = partial(Files, self.path, self.workspace, self.settings.simulated)
-        files = self._recall("files", [self.path, self.workspace], make)
+        files = Files(self.path, self.workspace, self.settings.simulated)
         return Inputs(self.settings, files, self.cache)
 
     @property
@@ -100,24 +87,20 @@ class Study:
             from ..imagery.earth_engine.archive import EarthEngineImagery
             from ..models.probe import untrained_model
 
-            return self._recall(
-                "imagery",
-                outline.wkb_hex,
-                lambda: EarthEngineImagery(outline, self.settings, self.cache, untrained_model()),
-            )
+            make = partial(EarthEngineImagery, outline, self.settings, self.cache, untrained_model)
+            return self.cache.live("imagery", [self.settings, outline.wkb_hex], make)
         from ..imagery.local import LocalImagery
 
-        paths = self.inputs.files.find(*options.files)
-        make = partial(LocalImagery, paths, outline, self.settings, self.cache)
-        return self._recall("imagery", [paths, outline.wkb_hex], make)
+        return LocalImagery(
+            self.inputs.files.find(*options.files), outline, self.settings, self.cache
+        )
 
     @property
     def training(self) -> "Trainer":
         from .training import Trainer
 
         matchups, record = self.matchups(), self.samples(whole_record=True)
-        make = partial(Trainer, self.settings, matchups, record, self.cache)
-        return self._recall("training", [matchups, record], make)
+        return Trainer(self.settings, matchups, record, self.cache)
 
     def with_settings(self, **changes: object) -> Self:
         """A copy of the study with some keys changed. The study file is left as it is.
@@ -206,25 +189,10 @@ class Study:
         pandas.DataFrame
             Every row, with its `fate` in words and, if matched, its spectrum.
         """
-        return self._ledger().copy()
-
-    def _ledger(self) -> pd.DataFrame:
         if self.settings.matchup_table:
             return self.inputs.ready_made_ledger()
         rows, imagery = self.inputs.sample_rows(), self.imagery
-        granules, rule = imagery.granules, self.settings.matching
-        # Only scenes near a sample's date can be matched, so the others need no hashing.
-        sampled, reach = rows.date.drop_duplicates(), pd.Timedelta(hours=rule.window_hours + 24)
-        days = [day for day in imagery.days if ((sampled - day).abs() <= reach).any()]
-        scenes = digest(imagery.fingerprint(days))
-
-        def make() -> pd.DataFrame:
-            ledger = match(rows, granules, imagery.sample, rule)
-            if digest(imagery.fingerprint(days)) != scenes:
-                raise FileChangedError("A scene changed while it was being read. Try again.")
-            return ledger
-
-        return self._recall("ledger", [rows, granules, scenes], make)
+        return match(rows, imagery.granules, imagery.sample, self.settings.matching)
 
     def matchups(self) -> pd.DataFrame:
         """The samples that the satellite saw.
@@ -234,7 +202,7 @@ class Study:
         pandas.DataFrame
             The ledger's matched rows, with replicates in one pixel averaged.
         """
-        return matched_rows(self._ledger())
+        return matched_rows(self.ledger())
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
         """The matchups as a model takes them. Give that model `card=study.training.card`.
@@ -278,7 +246,7 @@ class Study:
         """
         from .frozen import unseen_matchups
 
-        ledger = self._ledger() if self.settings.has_samples else None
+        ledger = self.ledger() if self.settings.has_samples else None
         return unseen_matchups(self.model(), ledger, self.settings.frozen)
 
     def mapper(self, model: "Model | None" = None) -> "Mapper":

@@ -36,16 +36,14 @@ def from_upload(folder: Path) -> Path:
             is_a_file = answer in [path.name for path in paths]
             return str(folder / answer) if is_a_file else answer
 
-        outlines = [path for path in paths if _is_outline(path)]
-        tables = [path for path in paths if path not in outlines]
-        samples = tables[0] if tables else None
-        if len(tables) > 1:
-            names = [path.name for path in tables]
-            samples = Path(ask(f"Which of {names} holds the samples", "--samples"))
-        outline = outlines[0] if outlines else None
-        if len(outlines) > 1:
-            names = [path.name for path in outlines]
-            outline = Path(ask(f"Which of {names} is the whole water body", "--outline"))
+        def one_of(found: list[Path], role: str) -> Path | None:
+            if len(found) < 2:
+                return next(iter(found), None)
+            return Path(ask(f"Which of {[path.name for path in found]} is the {role}", ""))
+
+        outlines = list(filter(_is_outline, paths))
+        samples = one_of([path for path in paths if path not in outlines], "table of samples")
+        outline = one_of(outlines, "whole water body")
         target = (samples or outlines[0]).with_suffix(".toml")
         if not target.exists():  # a second upload brings new samples, and keeps the user's edits
             print(propose(target, samples, ask, {"area": outline}))

@@ -128,15 +128,7 @@ def _widened(weights: np.ndarray, inputs: int, units: int) -> np.ndarray:
     """The same network, with units of zero weight added until it has `units`."""
     hidden, output = network.split(weights, inputs)
     spare = units - len(hidden)
-    return np.concatenate(
-        [
-            hidden.ravel(),
-            np.zeros(spare * (inputs + 1)),
-            output[0, :-1],
-            np.zeros(spare),
-            output[0, -1:],
-        ]
-    )
+    return np.append(np.pad(hidden, [(0, spare), (0, 0)]), np.insert(output, -1, np.zeros(spare)))
 
 
 def choose_size(sweep: pd.DataFrame) -> int:

@@ -1,7 +1,7 @@
 """Imagery from Earth Engine's Sentinel-2 archive."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -47,7 +47,7 @@ class EarthEngineImagery(Imagery):
         outline: shapely.Geometry,
         study: settings.Settings,
         cache: Cache,
-        test_model: TestModel,
+        test_model: Callable[[], TestModel],
     ) -> None:
         super().__init__(outline, study, cache)
         self.test_model = test_model  # for the self-check
@@ -104,10 +104,7 @@ class EarthEngineImagery(Imagery):
         settled = end is not None and end < date.today() - timedelta(days=30)
         key = [self._period, self.outline.bounds]
         table = (self.cache if settled else Cache()).table("granules", key, self._list_granules)
-        time = pd.to_datetime(table.time, unit="ms", utc=True).dt.tz_convert(self.study.timezone)
-        table = table.assign(time=time.dt.as_unit("ns"), timed=True)
-        table["date"] = table.time.dt.tz_localize(None).dt.normalize()
-        return table.sort_values(["time", "id"]).reset_index(drop=True)
+        return self.dated(table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True))
 
     def _list_granules(self) -> pd.DataFrame:
         found = self.throttle.send(lambda: queries.list_granules(self._collection()))
@@ -178,7 +175,7 @@ class EarthEngineImagery(Imagery):
                 self._checked = True  # the check itself makes requests
                 try:
                     key = [self.outline.bounds, self.options, ee.__version__]
-                    self.cache.text("self-check", key, lambda: self_check(self, self.test_model))
+                    self.cache.text("self-check", key, lambda: self_check(self, self.test_model()))
                 except BaseException:
                     self._checked = False
                     raise
@@ -226,8 +223,7 @@ class EarthEngineImagery(Imagery):
         image, shapes = self.image(recipe), list(zones.shapes.values())
         around = zones.grid.part(zones.grid.window_over(shapely.total_bounds(shapes)))
         parts = self._summing.run(around, lambda part: queries.sums(image, shapes, part))
-        sums = pd.concat(found for _, found in parts).groupby(level=0).sum()
-        return sums.reindex(range(len(shapes)), fill_value=0.0).set_axis(zones.index)
+        return zones.summed(found for _, found in parts)
 
     def export(
         self,

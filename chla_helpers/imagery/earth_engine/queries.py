@@ -10,7 +10,6 @@ import rasterio.warp
 import shapely
 
 from ..grids import Grid
-from ..source import window_offsets
 
 MASKED = -32768.0  # exact in float32; downloaded arrays carry no mask
 POINTS_AT_ONCE = 1000
@@ -52,12 +51,12 @@ def point_pieces(points: pd.DataFrame, width: int, pixel_size: float) -> list[pd
 
     They are in each tile's own UTM zone, where whole multiples of the pixel size are its pixels.
     """
-    pieces = []
+    pieces, offsets = [], np.indices((width, width)).reshape(2, 1, -1) - width // 2
     for crs, same in points.groupby(points.granule.map(tile_crs)):
         places = rasterio.warp.transform(
             "EPSG:4326", crs, list(same.longitude), list(same.latitude)
         )
-        cells = np.floor(np.array(places) / pixel_size)[:, :, None] + window_offsets(width)[:, None]
+        cells = np.floor(np.array(places) / pixel_size)[:, :, None] + offsets
         x, y = (cells.reshape(2, -1) + 0.5) * pixel_size
         pixels = same.granule.repeat(width**2).rename_axis("point").reset_index()
         pixels = pixels.assign(crs=crs, x=x, y=y).sort_values(["granule", "point"], kind="stable")
