@@ -102,7 +102,6 @@ def test_each_way_to_hold_out_scores_as_scikit_learn_does(demo, monkeypatch):
     trainer = Trainer(demo.settings, matchups, matchups, Cache())
     monkeypatch.setattr(trainer, "data", lambda: (X, y, matchups.date))
     monkeypatch.setattr(trainer, "estimator", LinearRegression)
-    trainer.validation = ch.validate(X, y, days, LinearRegression())
     ways = {
         "random": X.index,
         "by date": days,
@@ -116,24 +115,6 @@ def test_each_way_to_hold_out_scores_as_scikit_learn_does(demo, monkeypatch):
     for way, groups in (("by date", days), ("by station", matchups.station)):
         stock = cross_val_predict(LinearRegression(), X, y, groups=groups, cv=LeaveOneGroupOut())
         assert table.mae[way] == pytest.approx(np.mean(abs(stock - y)))
-
-
-@pytest.mark.parametrize("rows", [6, 15])
-def test_a_stored_validation_is_recalled_whole_and_not_refitted(demo, tmp_path, monkeypatch, rows):
-    sources = demo.settings, demo.matchups().head(rows), demo.samples(), Cache(tmp_path)
-    first = Trainer(*sources)
-    X, y, groups = first.data()
-    fresh = ch.validate(X, y, groups, first.estimator(), first.climatology())
-    assert first.validation.verdict == fresh.verdict
-    monkeypatch.delattr("chla_helpers.study.training.validate")
-    monkeypatch.delattr("chla_helpers.study.training.model_scores")
-    later = Trainer(*sources)
-    recalled = later.validation
-    assert recalled.scores.equals(fresh.scores) or (recalled.scores.empty and fresh.scores.empty)
-    assert recalled.estimates.equals(fresh.estimates)
-    assert np.array_equal(recalled.held_out, fresh.held_out)
-    assert [each.hash for each in recalled.models] == [each.hash for each in fresh.models]
-    assert "groups" in later.scores_holding_out(groups)
 
 
 def test_twins_are_counted_only_within_a_group():

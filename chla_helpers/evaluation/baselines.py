@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 
 from ..core.parallel import in_threads
 from ..field.headers import is_chlorophyll
 from ..field.seasons import by_season
 from ..models.card import Card, card_for
 from .formulas import FORMULAS, BandFormula, missing_bands
-from .held_out import estimate_held_out, fit_each
 
 
 def band_formulas(
@@ -54,7 +53,7 @@ def held_out_estimates(
 
     def estimate(task: tuple[str, np.ndarray]) -> np.ndarray:
         name, test = task
-        return estimate_held_out(fit_each(models[name], X, y, [~test]), X, test[None])
+        return np.where(test, clone(models[name]).fit(X[~test], y[~test]).predict(X), np.nan)
 
     tasks = [(name, test) for name in models for test in masks]
     found = np.reshape(list(in_threads(estimate, tasks, "Baselines")), (len(models), *masks.shape))

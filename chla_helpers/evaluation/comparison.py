@@ -1,10 +1,9 @@
 """Many optimisers × many runs, on paired seeds and splits, resumable from a cache."""
 
-import io
 import itertools
+import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import joblib
 import numpy as np
@@ -25,15 +24,6 @@ ONE_SPLIT, FRESH_SPLITS, HELD_OUT_GROUPS = "one split", "fresh splits", "held-ou
 PROTOCOLS = [ONE_SPLIT, FRESH_SPLITS, HELD_OUT_GROUPS]
 PAPER_METRICS = ["r2", "mse", "mae", "rmse"]
 _WORTH_PROCESSES = 200_000  # evaluations. Fewer are done before workers would have started.
-
-Run = tuple[str, int]  # an algorithm, and the number of the run
-
-
-class _SearchTask(NamedTuple):
-    X: np.ndarray
-    y: np.ndarray
-    algorithm: str
-    seed: int
 
 
 @dataclass
@@ -148,27 +138,36 @@ def compare(
     held_out = make_splits(len(y), runs, protocol, groups, seed)
     scaled = [ScaledRows(X, y, test) for test in held_out]
     budget = {"hidden": hidden, "epochs": epochs, "pop_size": pop_size}
-    splits = [digest(X, y, test, budget, seed + run) for run, test in enumerate(held_out)]
-    keys = {(name, run): [name, splits[run]] for run in range(runs) for name in algorithms}
-    training = [(rows.inputs[rows.training], rows.target[rows.training]) for rows in scaled]
-    tasks = {(name, run): _SearchTask(*training[run], name, seed + run) for name, run in keys}
-    found = _searches(tasks, keys, budget, cache, n_jobs)
-    trained = _train(found, keys, scaled, steps, cache)
+    tasks = list(itertools.product(algorithms, range(runs)))
+    keys = [digest(name, X, y, held_out[run], budget, seed + run) for name, run in tasks]
+    jobs = [
+        joblib.delayed(search)(*scaled[run].training_rows(), name, seed=seed + run, **budget)
+        for name, run in tasks
+    ]
+    if n_jobs is None:
+        n_jobs = -1 if len(jobs) * epochs * pop_size > _WORTH_PROCESSES else 1
+    found = _searches(dict(zip(keys, jobs, strict=True)), cache, n_jobs)
 
-    rows = []
-    estimates = {name: np.empty(held_out.shape) for name in algorithms}
-    for name, run in itertools.product(algorithms, range(runs)):
-        estimates[name][run] = scaled[run].y_scaling.undo(scaled[run].outputs(trained[name, run]))
-        cost = {key: found[name, run][key].item() for key in ("evaluations", "seconds")}
-        scores = _scores(y, estimates[name][run], held_out[run])
-        rows.append({"algorithm": name, "run": run, **scores, **cost})
+    def estimated() -> pd.DataFrame:
+        """All the networks in one TensorFlow loop."""
+        data = [scaled[run] for _, run in tasks]
+        trained = zip(data, train_each(list(found.weights), data, steps), strict=True)
+        return pd.DataFrame([rows.y_scaling.undo(rows.outputs(w)) for rows, w in trained])
+
+    outputs = cache.table("networks", [keys, steps], estimated).to_numpy()
+    rows = [
+        {"algorithm": name, "run": run, **_scores(y, values, held_out[run])}
+        for (name, run), values in zip(tasks, outputs, strict=True)
+    ]
+    table = pd.DataFrame(rows).join(found[["evaluations", "seconds"]])
     histories = {
-        name: np.array([found[name, run]["history"] for run in range(runs)]) for name in algorithms
+        name: np.stack(each) for name, each in found.history.groupby(table.algorithm, sort=False)
     }
+    estimates = {name: outputs[table.algorithm == name] for name in algorithms}
     description = f"{runs} runs of {epochs} epochs × {pop_size}, {protocol}"
     if runs < 10 or epochs * pop_size < 500 * 50:
         description += "; a smaller budget than the paper's"
-    return Comparison(pd.DataFrame(rows), histories, estimates, held_out, description)
+    return Comparison(table, histories, estimates, held_out, description)
 
 
 def _scores(y: np.ndarray, estimates: np.ndarray, test: np.ndarray) -> dict[str, float]:
@@ -176,54 +175,12 @@ def _scores(y: np.ndarray, estimates: np.ndarray, test: np.ndarray) -> dict[str,
     return {f"{part} {key}": parts[part][key] for part in parts for key in PAPER_METRICS}
 
 
-def _one_search(run: Run, task: _SearchTask, budget: dict[str, int]) -> tuple[Run, bytes]:
-    """The result is a NumPy archive, as the cache stores it."""
-    found = search(
-        task.X,
-        task.y,
-        task.algorithm,
-        hidden=budget["hidden"],
-        epochs=budget["epochs"],
-        pop_size=budget["pop_size"],
-        seed=task.seed,
-    )
-    archive = io.BytesIO()
-    np.savez(archive, **asdict(found))
-    return run, archive.getvalue()
-
-
-def _searches(
-    tasks: dict[Run, _SearchTask],
-    keys: dict[Run, list],
-    budget: dict[str, int],
-    cache: Cache,
-    n_jobs: int | None,
-) -> dict[Run, dict[str, np.ndarray]]:
-    stored = {run: cache.get("searches", key) for run, key in keys.items()}
-    missing = [run for run, content in stored.items() if content is None]
-    if n_jobs is None:
-        evaluations = len(missing) * budget["epochs"] * budget["pop_size"]
-        n_jobs = -1 if evaluations > _WORTH_PROCESSES else 1
-    results = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)(
-        joblib.delayed(_one_search)(run, tasks[run], budget) for run in missing
-    )
-    for run, content in progress(results, "Searches", len(missing)):
-        stored[run] = cache.put("searches", keys[run], content)
-    return {run: dict(np.load(io.BytesIO(content or b""))) for run, content in stored.items()}
-
-
-def _train(
-    found: dict[Run, dict],
-    keys: dict[Run, list],
-    scaled: list[ScaledRows],
-    steps: int,
-    cache: Cache,
-) -> dict[Run, np.ndarray]:
-    """All networks that the cache lacks, in one TensorFlow loop."""
-    stored = {run: cache.get("networks", [key, steps]) for run, key in keys.items()}
-    if missing := [run for run, content in stored.items() if content is None]:
-        starts = [found[run]["weights"] for run in missing]
-        trained = train_each(starts, [scaled[number] for _, number in missing], steps)
-        for run, weights in zip(missing, trained, strict=True):
-            stored[run] = cache.put("networks", [keys[run], steps], weights.tobytes())
-    return {run: np.frombuffer(content or b"", np.float32) for run, content in stored.items()}
+def _searches(jobs: dict[str, tuple], cache: Cache, n_jobs: int) -> pd.DataFrame:
+    """A row for each search, in order. Each is stored under its key as it ends."""
+    stored = {key: cache.get("searches", key) for key in jobs}
+    missing = [key for key in jobs if not stored[key]]
+    results = joblib.Parallel(n_jobs, return_as="generator", batch_size=1)(map(jobs.get, missing))
+    for key, result in zip(progress(missing, "Searches"), results, strict=True):
+        text = json.dumps(vars(result), default=np.ndarray.tolist)
+        stored[key] = cache.put("searches", key, text.encode())
+    return pd.DataFrame(map(json.loads, filter(None, stored.values())))

@@ -55,10 +55,8 @@ def significance(
     """
     errors = runs.pivot(index="run", columns="algorithm", values=metric)
     gaps = errors.drop(columns=reference).sub(errors[reference], axis=0)
-    raw = pd.Series(1.0, list(gaps))
-    for name in gaps:
-        if gaps[name].any():  # the test is undefined when every run ties
-            raw[name] = stats.wilcoxon(gaps[name]).pvalue
+    # The test is undefined when every run ties.
+    raw = gaps.apply(lambda gap: stats.wilcoxon(gap).pvalue if gap.any() else 1.0)
     if errors.shape[1] > 2:
         overall = stats.friedmanchisquare(*errors.to_numpy().T).pvalue
     else:
@@ -68,13 +66,13 @@ def significance(
     ).assign(**{"Holm p": holm(raw)})
     pairs = pairs.sort_values("mean rank").rename_axis("algorithm")
     real = pairs[(pairs["Holm p"] < level) & (overall < level)]
-    beaten = list(real.index[real["median gap"] > 0])
-    ahead = list(real.index[real["median gap"] < 0])
-    findings = []
-    if beaten:
-        findings.append(f"{reference} is better than {listed(beaten)}")
-    if ahead:
-        findings.append(f"{reference} is worse than {listed(ahead)}")
+    sides = {
+        "better": real.index[real["median gap"] > 0],
+        "worse": real.index[real["median gap"] < 0],
+    }
+    findings = [
+        f"{reference} is {side} than {listed(names)}" for side, names in sides.items() if len(names)
+    ]
     smallest_possible_p = 2.0 ** (1 - len(errors)) * len(raw)
     if findings:
         finding = f"{', and '.join(findings)}; no other difference from it is real"

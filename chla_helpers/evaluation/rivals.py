@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_predict
 
 from ..field.headers import is_chlorophyll
 from ..field.units import conversion
 from ..models.card import Card
 from ..models.prior import global_network
 from ..models.regressor import Rows
+from ..models.splits import as_splits
 from .formulas import FORMULAS, BandFormula, missing_bands
-from .held_out import estimate_held_out, fit_each
 from .metrics import SMALLEST_ESTIMATE, score
 
 CONSTANT, CLIMATOLOGY, GLOBAL = "Constant", "Climatology", "Global model"
@@ -24,8 +25,8 @@ class Rival(NamedTuple):
 
 
 def constant(X: Rows, y: np.ndarray, held_out: np.ndarray) -> dict[str, Rival]:
-    means = fit_each(DummyRegressor(), X, np.log10(y), ~held_out)
-    return {CONSTANT: Rival("a constant", 10 ** estimate_held_out(means, X, held_out))}
+    means = cross_val_predict(DummyRegressor(), X, np.log10(y), cv=as_splits(held_out))
+    return {CONSTANT: Rival("a constant", 10**means)}
 
 
 def best_refitted_formula(
@@ -34,7 +35,7 @@ def best_refitted_formula(
     refits = {
         name: Rival(
             f"the best band formula ({name})",
-            estimate_held_out(fit_each(BandFormula(name), X, y, ~held_out), X, held_out),
+            cross_val_predict(BandFormula(name), X, y, cv=as_splits(held_out)),
         )
         for name in FORMULAS
         if not missing_bands(name, X, card.sensor)
@@ -74,6 +75,6 @@ def blend(
     """A weighted mean of logs: its held-out estimates, and its final intercept and weights."""
     logs = np.log10(np.maximum(np.column_stack(estimates), SMALLEST_ESTIMATE))
     line = LinearRegression(positive=True)
-    blended = estimate_held_out(fit_each(line, logs, np.log10(y), ~held_out), logs, held_out)
+    blended = cross_val_predict(line, logs, np.log10(y), cv=as_splits(held_out))
     line.fit(logs, np.log10(y))
     return 10**blended, [float(line.intercept_), *line.coef_.tolist()]

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils.validation import has_fit_parameter
 
 from ..core.errors import ChlaError
 from ..core.parallel import progress
@@ -17,7 +18,6 @@ from ..models.global_model import global_model
 from ..models.regressor import Rows
 from ..models.splits import FEWEST_GROUPS, Groups, as_dates, folds, group_codes
 from . import rivals as rival
-from .held_out import estimate_held_out, fit_each
 from .metrics import log_errors, score
 from .rivals import CLIMATOLOGY, CONSTANT, GLOBAL, Rival
 
@@ -129,11 +129,11 @@ def validate(
 
     model = ChlaRegressor(random_state=seed) if model is None else model
     held_out = folds(codes, np.random.default_rng(seed))
-    models = fit_each(model, X, y, progress(~held_out, "Validation"), codes)
-    estimates[MODEL] = estimate_held_out(models, X, held_out)
-    if isinstance(model, ChlaRegressor):
-        bounds = estimate_held_out(models, X, held_out, "predict_interval")
-        estimates["low"], estimates["high"] = bounds
+    models = [fitted_on(~test, model, X, y, codes) for test in progress(held_out, "Validation")]
+    for fitted, test in zip(models, held_out, strict=True):
+        estimates.loc[test, MODEL] = fitted.predict(X[test])
+        if isinstance(fitted, ChlaRegressor):
+            estimates.loc[test, ["low", "high"]] = np.transpose(fitted.predict_interval(X[test]))
 
     card = card_for(X, getattr(model, "card", None))
     formula = rival.best_refitted_formula(X, y, held_out, card)
@@ -173,6 +173,13 @@ def validate(
     scores, verdict = _scores(estimates, outcomes), " ".join(sentences)
     credit = global_model().card_.credit if GLOBAL in rivals else ""
     return Validation(scores, verdict, useful, estimates, held_out, models, weights, credit)
+
+
+def fitted_on(
+    rows: np.ndarray, model: BaseEstimator, X: Rows, y: np.ndarray, codes: np.ndarray
+) -> BaseEstimator:
+    groups = {"groups": codes[rows]} if has_fit_parameter(model, "groups") else {}
+    return clone(model).fit(X[rows], y[rows], **groups)
 
 
 def _name_of(groups: Groups | None) -> str:

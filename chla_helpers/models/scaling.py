@@ -46,6 +46,9 @@ class ScaledRows:
         self.x_scaling, self.y_scaling = scaling(values[self.training]), scaling(y[self.training])
         self.inputs, self.target = self.x_scaling.apply(values), self.y_scaling.apply(y)
 
+    def training_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.inputs[self.training], self.target[self.training]
+
     def outputs(self, weights: np.ndarray, activation: str = "tanh") -> np.ndarray:
         """One network's estimate of every row, on the target's scale."""
         return network.outputs(weights[None], network.columns(self.inputs), activation)[0]

@@ -75,3 +75,8 @@ def folds(codes: np.ndarray, rng: np.random.Generator, count: int = 5) -> np.nda
         fold_of[group] = filled.argmin()
         filled[fold_of[group]] += sizes[group]
     return fold_of[codes] == np.arange(len(filled))[:, None]
+
+
+def as_splits(held_out: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The masks as scikit-learn's `cv` takes them."""
+    return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out]

@@ -1,17 +1,16 @@
 """A study's model: trained on its matchups, validated, and remembered."""
 
-import json
 from dataclasses import dataclass
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError
 from ..core.settings import Settings
-from ..core.storage import Cache
+from ..core.storage import Cache, digest
 from ..evaluation.baselines import climatology
-from ..evaluation.diagnostics import learning_curve, model_scores
+from ..evaluation.diagnostics import learning_curve
 from ..evaluation.validation import MODEL, Validation, validate
 from ..models.bp import BPRegressor
 from ..models.card import STATED_FIELDS, Card
@@ -61,16 +60,18 @@ class Trainer:
         by_station = self.settings.training.hold_out != "station"
         return climatology(self.matchups, self.field_record, by_station)
 
-    @cached_property
+    @property
     def validation(self) -> Validation:
-        """The result of `validate`, which later notebooks and runs recall from the cache."""
-        training, usual = self.settings.training, self.climatology()
+        """The result of `validate`."""
+        return self._holding_out(self.data()[2])
+
+    def _holding_out(self, groups: Groups) -> Validation:
+        (X, y, _), training, usual = self.data(), self.settings.training, self.climatology()
         name = f"{training.hold_out}s"
-
-        def compute() -> str:
-            return _to_text(validate(*self.data(), self.estimator(), usual, name, training.seed))
-
-        return _from_text(self.cache.text("validation", [self._key(), usual, name], compute))
+        make = partial(validate, X, y, groups, self.estimator(), usual, name, training.seed)
+        return self.cache.live(
+            digest(group_codes(groups, len(y))), [self._key(), usual, name], make
+        )
 
     def scores_holding_out(self, groups: Groups) -> pd.Series:
         """The model's held-out scores when these groups are held out, in place of the study's.
@@ -86,20 +87,12 @@ class Trainer:
             The number of groups, then the scores of `validate`'s "Model". With fewer than three
             groups, or too few matchups to validate, there are no scores.
         """
-        X, y, own_groups = self.data()
-        codes, own = group_codes(groups, len(y)), group_codes(own_groups, len(y))
-        count = pd.Series({"groups": codes.max() + 1}, dtype=float)
+        count = pd.Series({"groups": group_codes(groups, len(self.matchups)).max() + 1})
         if count["groups"] < FEWEST_GROUPS or self.validation.scores.empty:
             return count
-        validated = own if own.max() + 1 >= FEWEST_GROUPS else np.arange(len(y))
-
-        def compute() -> pd.DataFrame:
-            if np.array_equal(codes, validated):
-                return self.validation.scores.drop(columns="outcome").loc[MODEL].to_frame()
-            seed = self.settings.training.seed
-            return model_scores(self.estimator(), X, y.to_numpy(float), codes, seed).to_frame(MODEL)
-
-        return pd.concat([count, self.cache.table("splits", [self._key(), codes], compute)[MODEL]])
+        return pd.concat(
+            [count, self._holding_out(groups).scores.drop(columns="outcome").loc[MODEL]]
+        )
 
     def _key(self) -> list[object]:
         estimator = self.estimator()
@@ -140,24 +133,3 @@ class Trainer:
             verdict["with_climatology"] = self.validation.with_climatology
         model.card_ = model.card_.model_copy(update=verdict)
         return model
-
-
-def _to_text(validation: Validation) -> str:
-    """JSON, since a workspace may be shared and a pickle could run code."""
-    plain = {
-        "scores": validation.scores.to_dict("tight"),
-        "estimates": validation.estimates.to_dict("list"),
-        "held_out": validation.held_out.tolist(),
-        "models": [model.to_json() for model in validation.models],
-    }
-    return json.dumps(vars(validation) | plain)
-
-
-def _from_text(text: str) -> Validation:
-    fields = json.loads(text)
-    fields["scores"] = pd.DataFrame.from_dict(fields["scores"], "tight")
-    fields["estimates"] = pd.DataFrame(fields["estimates"])
-    folds, rows = len(fields["models"]), len(fields["estimates"])
-    fields["held_out"] = np.array(fields["held_out"], bool).reshape(folds, rows)
-    fields["models"] = [from_json(model) for model in fields["models"]]
-    return Validation(**fields)
