@@ -33,6 +33,9 @@ def refresh(path: Path, folder: str) -> None:
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+        for output in cell.get("outputs", []):  # what only the report reads
+            output.get("metadata", {}).pop("chla", None)
+            output.get("metadata", {}).get("image/png", {}).pop("chla", None)
         for shown in (each.data for each in cell.get("outputs", []) if "data" in each):
             if WIDGET in shown:
                 shown.clear()

@@ -41,7 +41,7 @@ served_layers = cells.server_layers(image, remote, cells.find_water_ee(remote, 0
 area = local.inputs.areas()[bloom_area]
 """
 CALLS = {
-    "scene": "cells.scene_map({0}, scene.date, *{0}_layers)",
+    "scene": "ch.plots.layer_map({0}.imagery, {0}_layers, scene.date)",
     "storm": "ch.plots.dates_map({0}.mapper(model), settings.storm.dates, None, measured)",
     "bloom": "ch.plots.dates_map({0}.mapper(model), settings.bloom.dates, area, measured)",
 }
@@ -120,7 +120,7 @@ def running_notebook(address):
 
 def drawn_map(page, cell_number):
     cell = page.locator(".jp-CodeCell").nth(cell_number)
-    cell.locator(".widget-radio-box, [data-mime-type$=stderr]").first.wait_for()
+    cell.locator(".leaflet-container, [data-mime-type$=stderr]").first.wait_for()
     if not cell.locator(".leaflet-container").count():
         raise RuntimeError(cell.inner_text())
     view = cell.locator(".leaflet-container")

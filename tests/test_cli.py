@@ -183,7 +183,7 @@ def test_run_reports_a_failure_in_one_line_and_says_what_it_left_out(tmp_path):
 @pytest.mark.parametrize("name", ["parana", "gloria", "hong-kong", "harsha", "demo"])
 def test_the_reports_settings_repeat_the_study(name, tmp_path):
     study = ch.load_study(name, tmp_path)
-    page = write_report(study, []).read_text("utf-8")
+    page = write_report(study, {}).read_text("utf-8")
     (tmp_path / "again.toml").write_text(
         html.unescape(re.search(r"(?s)<pre>(.*)</pre>", page)[1]), "utf-8"
     )

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from reports import report_of
 from scene_maker import water_dn, write_raster
 
 import chla_helpers as ch
-from chla_helpers.cli.report import Outcome, write_report
 from chla_helpers.core.storage import Cache, safe_name, write_bytes
 from chla_helpers.study import manifest
 
@@ -128,12 +128,14 @@ def test_names_stay_text_in_tables_figures_reports_and_file_names(tmp_path):
         'title = "<script>alert(1)</script>"\ntimezone = "UTC"\nsamples.files = "s.csv"'
     )
     study = ch.load_study(tmp_path / "lake.toml", tmp_path / "out")
-    stations = study.out.save(study.stations(), "01_stations", "Stations.", latex=True)
-    for name in NAMES:
-        study.out.show(ch.plots.bars(stations[["mean"]]), f"01_{name}", name)
-    page = write_report(
-        study, [Outcome("01_samples", "Samples", entries=study.out.entries())]
-    ).read_text("utf-8")
+    code = f"""
+from IPython.display import display
+stations = study.out.save(study.stations(), "01_stations", "Stations.", latex=True)
+for name in {NAMES}:
+    display(study.out.show(ch.plots.bars(stations[["mean"]]), f"01_{{name}}", name))
+"""
+    assert len(report_of(study, {"01_samples": code})("img")) == len(NAMES)
+    page = (study.out.folder / "report.html").read_text("utf-8")
     assert "<script>" not in page and "<b>x" not in page and "&lt;b&gt;x&lt;/b&gt;" in page
     with (study.out.folder / "tables/01_stations.csv").open(encoding="utf-8-sig") as file:
         assert {row["station"] for row in csv.DictReader(file)} == {

@@ -2,10 +2,9 @@
 
 import pandas as pd
 import pytest
-from bs4 import BeautifulSoup
+from reports import report_of
 
 import chla_helpers as ch
-from chla_helpers.cli.report import Outcome, write_report
 
 STUDY = 'timezone = "UTC"\nsamples.files = "s.csv"\nimagery.files = "*.tif"\n'
 
@@ -46,17 +45,18 @@ def test_latex_has_readable_headers_and_numbers(load):
     columns = {
         "test r2": [0.71234, -0.1],
         "log_rmse": [0.031234, None],
+        "Holm p": [0.0002, 0.9],
+        "year": [2021, 2022],
         "evaluations": [820.0, 5e4],
     }
     table = pd.DataFrame(columns, pd.Index(["SAEO", "a_b & 5%"], name="algorithm"))
     out = load().out
     out.save(table, "t", latex=True)
     lines = (out.folder / "tables/t.tex").read_text("utf-8").splitlines()
-    assert lines[0] == r"\begin{tabular}{lrrr}"
-    assert lines[2] == r"Algorithm & Test $R^2$ & Log RMSE & Evaluations \\"
+    assert lines[2] == r"algorithm & test R² & log10 RMSE & Holm p & year & evaluations \\"
     assert lines[4:6] == [
-        r"SAEO & 0.712 & 0.0312 & 820 \\",
-        r"a\_b \& 5\% & $-$0.100 & -- & 50,000 \\",
+        r"SAEO & 0.712 & 0.0312 & 0.0002 & 2021 & 820 \\",
+        r"a\_b \& 5\% & -0.1 &  & 0.9 & 2022 & 50000 \\",
     ]
 
 
@@ -67,9 +67,8 @@ def test_the_methods_follow_the_settings_and_the_steps_that_ran(load):
         training={"hidden": 7},
         credits=["The lake's warden."],
     )
-    steps = [Outcome("03_a", ""), Outcome("04_b", ""), Outcome("05_c", "", failure="no memory")]
-    page = BeautifulSoup(write_report(study, steps).read_text("utf-8"), "html.parser")
-    text = page.select_one("#methods").text
+    page = report_of(study, {"03_a": "", "04_b": "", "05_c": "1 / 0"})
+    text = " ".join(page.select_one("#methods").text.split())
     stated = ["0.3 × B11", "3 × 3 pixels", "±30 h", "±1 d", "7 tanh units", "warden", "Copernicus"]
     assert [words for words in stated if words not in text] == []
     assert not any(words in text for words in ["MNDWI", "17 other", "validated", "GLORIA"])

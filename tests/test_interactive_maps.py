@@ -1,9 +1,7 @@
 """The interactive maps, read as a browser would place them, from both sources of imagery."""
 
 import base64
-import copy
 import io
-import re
 import warnings
 from functools import cache
 from urllib.request import ProxyHandler, build_opener
@@ -28,7 +26,7 @@ from chla_helpers.demo import bay
 from chla_helpers.plots.maps import true_colour
 from chla_helpers.spectra.flags import CLOUD, is_trusted, is_water, preprocess
 
-FIRST_DAY, SECOND_DAY, NO_SCENE = "2022-09-10", "2022-10-10", "2022-09-11"
+FIRST_DAY, SECOND_DAY = "2022-09-10", "2022-10-10"
 MEASURED = np.geomspace(0.5, 150)
 TILE_ZOOM = 12  # few tiles cover the bay, yet their pixels are finer than its own
 
@@ -60,12 +58,12 @@ def scene_view(study):
     else:
         corrected = cells.remove_glint(scene[bands], 0.5)
         layers = cells.local_layers(scene, corrected, cells.find_water(corrected, 0))
-    return cells.scene_map(study, FIRST_DAY, *layers)
+    return ch.plots.layer_map(study.imagery, layers, FIRST_DAY)
 
 
 @pytest.fixture(scope="module")
 def dates_view(study, model):
-    days = [FIRST_DAY, NO_SCENE, SECOND_DAY]
+    days = [FIRST_DAY, SECOND_DAY]
     return ch.plots.dates_map(study.mapper(model), days, None, MEASURED)
 
 
@@ -111,14 +109,15 @@ def colours_on(layer, scene):
     return colours_at(layer, longitude, latitude).reshape(*x.shape, 4)
 
 
-def panel_parts(view, kind):
+def note_of(view):
     widgets = [c.widget for c in view.controls if isinstance(c, ipyleaflet.WidgetControl)]
-    return [part for widget in widgets for part in widget.children if isinstance(part, kind)]
+    markup = "".join(each.value for each in widgets if isinstance(each, ipywidgets.HTML))
+    return BeautifulSoup(markup, "html.parser")
 
 
 def legend_of(view):
-    markup = "".join(part.value for part in panel_parts(view, ipywidgets.HTML))
-    return BeautifulSoup(markup, "html.parser")
+    legend = view.legends[0].widget
+    return dict(zip(legend.legend_keys, map(to_rgb, legend.legend_colors), strict=True))
 
 
 def pictures_in(view):
@@ -126,17 +125,13 @@ def pictures_in(view):
     return [layer for layer in view.layers if isinstance(layer, kinds) and not layer.base]
 
 
-def choose(view, label):
-    """Press a button, and give the pictures that then show, from the bottom up."""
-    (buttons,) = panel_parts(view, ipywidgets.RadioButtons)
-    buttons.value = label
-    return pictures_in(view)
+def choose(view, name):
+    return next(layer for layer in pictures_in(view) if layer.name == name)
 
 
 def test_the_water_mask_follows_the_coast_to_the_pixel(demo, scene_view):
     scene = demo.imagery.scene(FIRST_DAY)
-    true, mask = choose(scene_view, "Water mask")
-    assert true.name == "True colour" and mask.opacity < 1
+    mask = choose(scene_view, "Water mask")
     drawn = colours_on(mask, scene)[..., 3] == 1
     np.testing.assert_array_equal(drawn, ch.water_mask(ch.deglint(scene)))
     cloud = preprocess(scene, demo.settings.preprocessing)["flags"] == CLOUD  # it can pass MNDWI
@@ -147,33 +142,22 @@ def test_the_water_mask_follows_the_coast_to_the_pixel(demo, scene_view):
 @pytest.mark.parametrize("label, glint", [("True colour", 0), ("Corrected colour", 0.5)])
 def test_colours_equal_those_of_the_figures(demo, scene_view, label, glint):
     scene = demo.imagery.scene(FIRST_DAY)
-    (layer,) = choose(scene_view, label)
+    layer = choose(scene_view, label)
     expected = true_colour(ch.deglint(scene, glint))
     np.testing.assert_allclose(colours_on(layer, scene), expected, atol=0.005)
 
 
-def test_stations_stay_on_the_map_longitude_first(demo, scene_view):
-    choose(scene_view, "Corrected colour")
-    (dots,) = [layer for layer in scene_view.layers if layer.name == "Stations"]
-    expected = demo.stations()[["longitude", "latitude"]].dropna()
-    np.testing.assert_array_equal(dots.data["geometry"]["coordinates"], expected)
-
-
 @pytest.mark.parametrize("day", [FIRST_DAY, SECOND_DAY])
 def test_one_date_shows_and_the_legend_reads_back_its_estimates(demo, model, dates_view, day):
-    (layer,) = choose(dates_view, day)
+    layer = choose(dates_view, day)
     expected = ch.open_map(demo.mapper(model).map(day))
     usable, drawn = is_trusted(expected["flags"].values), colours_on(layer, expected)
-    np.testing.assert_array_equal(drawn[..., 3], is_water(expected["flags"].values))
-
-    bar = legend_of(dates_view).find(style=re.compile("linear-gradient"))
-    stops = re.findall(r"(#\w{6}) ([\d.]+)%", bar["style"])
-    labels = [float(cell.text.lstrip("≤≥")) for cell in bar.find_next_sibling()]
-    label_places = 100 * (np.arange(len(labels)) + 0.5) / len(labels)
-    places = np.interp(np.log(expected.estimate.values[usable]), np.log(labels), label_places)
-    stop_places = [float(place) for _, place in stops]
-    stop_channels = np.transpose([to_rgb(colour) for colour, _ in stops])
-    promised = [np.interp(places, stop_places, channel) for channel in stop_channels]
+    assert [each.visible for each in pictures_in(dates_view)] == [True, False]
+    flags = expected["flags"].values
+    np.testing.assert_array_equal(drawn[..., 3], is_water(flags) | (flags == CLOUD))
+    labels, colours = zip(*list(legend_of(dates_view).items())[:9], strict=True)
+    logs, stops = np.log(expected.estimate.values[usable]), np.log(np.array(labels, float))
+    promised = [np.interp(logs, stops, channel) for channel in np.transpose(colours)]
     np.testing.assert_allclose(drawn[usable][:, :3].T, promised, atol=0.015)
 
 
@@ -182,8 +166,7 @@ def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
     view = ch.plots.dates_map(study.mapper(model), [day], None, MEASURED)
     expected = ch.open_map(demo.mapper(model).map(day))
     flags = expected["flags"].values
-    swatch = legend_of(view).find(string="Doubtful estimate").parent.find_previous_sibling()
-    colour = (*to_rgb(re.search(r"#\w{6}", swatch["style"])[0]), 1)
+    colour = (*legend_of(view)["Doubtful estimate"], 1)
     (layer,) = pictures_in(view)
     marked = np.isclose(colours_on(layer, expected), colour, atol=0.005).all(axis=2)
     assert marked.any()
@@ -191,45 +174,32 @@ def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
 
 
 def test_the_legends_say_what_is_shown(scene_view, dates_view, model):
-    for words in ("Simulated data", FIRST_DAY, "Station"):
-        assert words in legend_of(scene_view).text
-    for words in ("Simulated data", "Chl-a (µg/L)", f"No scene on {NO_SCENE}", model.card_.verdict):
-        assert words in legend_of(dates_view).text
-    assert "e+" not in legend_of(dates_view).text
+    assert note_of(scene_view).text == f"Simulated data. {FIRST_DAY}"
+    assert note_of(dates_view).text == f"Simulated data. {model.card_.verdict}"
+    assert dates_view.legends[0].widget.title == "Chl-a (µg/L)"
 
 
-def test_the_area_fills_the_first_view_beside_the_panel(study, scene_view, dates_view):
+def test_the_area_fits_the_first_view(study, scene_view, dates_view):
     west, south, east, north = study.imagery.grid().degrees
     for view in (scene_view, dates_view):
         latitude, longitude = view.center
         middle = world_pixels(longitude, latitude, view.zoom)
         corners = world_pixels([west, east], [north, south], view.zoom).T
         (left, top), (right, bottom) = corners - middle + (430, 300)  # in a map of 860 × 600
-        assert left > 40 and right < 630 and top > 0 and bottom < 600
-        assert right - left > 460
-        assert view.zoom % view.zoom_snap == 0  # or Leaflet would round it
+        assert 256 < right - left <= 512 and top > 0 and bottom < 600
         controls = {type(control) for control in view.controls}
         assert {ipyleaflet.ScaleControl, ipyleaflet.AttributionControl} <= controls
 
 
-def test_a_models_words_stay_text_and_its_own_simulation_counts(demo, model):
-    words = {"parameter": "<img src=x>", "unit": "<b>&amp;", "verdict": "<script>1</script>"}
-    odd = copy.deepcopy(model)
-    mapper = demo.mapper(model)
-    mapper.model, mapper.simulated = odd, False
-    for simulated in (True, False):
-        odd.card_ = model.card_.model_copy(update=words | {"simulated": simulated})
-        legend = legend_of(ch.plots.dates_map(mapper, [], None, MEASURED))
-        assert not legend.find(["img", "b", "script"])
-        assert all(text in legend.text for text in words.values())
-        assert ("Simulated" in legend.text) == simulated
+def test_a_note_stays_text(demo):
+    note = note_of(ch.plots.layer_map(demo.imagery, [], "<script>1</script>"))
+    assert not note.find("script") and "<script>1</script>" in note.text
 
 
 @pytest.mark.parametrize("measured", [[0, 0, 2, np.nan, 9], [3, 3], []])
 def test_awkward_measurements_still_give_a_scale(demo, model, measured):
-    view = ch.plots.dates_map(demo.mapper(model), [NO_SCENE], None, measured)
-    bar = legend_of(view).find(style=re.compile("linear-gradient"))
-    labels = [float(cell.text.lstrip("≤≥")) for cell in bar.find_next_sibling()]
+    view = ch.plots.dates_map(demo.mapper(model), [], None, measured)
+    labels = list(map(float, list(legend_of(view))[:9]))
     assert labels[0] > 0 and (np.diff(labels) > 0).all()
 
 
@@ -243,7 +213,7 @@ def test_a_map_touches_no_sign_in_secret_or_warning_filter(study, model, monkeyp
     monkeypatch.setattr(geemap.coreutils, "get_env_var", refuse)
     filters = list(warnings.filters)
     view = ch.plots.dates_map(study.mapper(model), [FIRST_DAY], None, MEASURED)
-    own = ch.plots.layer_map(study.imagery, "Mine", {"A": pictures_in(view)}, study.stations())
+    own = ch.plots.layer_map(study.imagery, pictures_in(view), "Mine")
     assert warnings.filters == filters
     for layer in [view.layers[0], own.layers[0], *pictures_in(view)]:
         assert "?" not in layer.url  # where a key or a token would go

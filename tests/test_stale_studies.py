@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 import rasterio.warp
 import shapely
-from matplotlib.figure import Figure
+from reports import report_of
 from scene_maker import CORNER, water_dn, write_raster
 
 import chla_helpers as ch
-from chla_helpers.cli.report import Outcome, write_report
-from chla_helpers.study import folders, inputs
+from chla_helpers.core import storage
+from chla_helpers.study import folders
 
 LAKE = 'timezone = "UTC"\nsamples.files = "s.csv"\nimagery.files = "scenes/*.tif"\n'
 (LON,), (LAT,) = rasterio.warp.transform(
@@ -45,14 +45,20 @@ def lake(tmp_path):
     return study_at(tmp_path / "lake.toml", tmp_path / "workspace")
 
 
-def test_edited_samples_reach_every_step_and_unchanged_ones_repeat_none(lake, tmp_path):
-    imagery, training = lake.imagery, lake.training
-    write_samples(tmp_path, 3)
-    assert lake.imagery is imagery and lake.training is training
+def test_edited_samples_reach_every_step(lake, tmp_path):
+    assert list(lake.training_data()[1]) == [3]
     write_samples(tmp_path, 8)
     assert list(lake.ledger().value) == [8, 8]
     assert list(lake.matchups().value) == list(lake.training_data()[1]) == [8]
-    assert lake.imagery is imagery and lake.training is not training
+
+
+@pytest.mark.parametrize("file", ["field/layouts.toml", "models/global_model.json"])
+def test_the_packages_data_files_are_part_of_every_key(tmp_path, monkeypatch, file):
+    package = shutil.copytree(ch.__path__[0], tmp_path / "package")
+    monkeypatch.setattr(storage, "__file__", package / "core/storage.py")
+    before = storage.code_digest.__wrapped__()
+    (package / file).write_text("edited")
+    assert storage.code_digest.__wrapped__() != before
 
 
 def test_the_model_and_its_validation_follow_an_edited_table(tmp_path, spectra):
@@ -97,18 +103,6 @@ def test_an_edited_outline_is_noticed(lake, tmp_path):
         assert study.imagery.outline.bounds == (114, 22, east, 23)
 
 
-def test_an_edit_between_hashing_and_reading_is_not_stored(lake, tmp_path, monkeypatch):
-    def edit_then_read(*paths, **options):
-        monkeypatch.undo()
-        write_samples(tmp_path, 8)
-        return inputs.sift_files(*paths, **options)
-
-    monkeypatch.setattr(inputs, "sift_files", edit_then_read)
-    assert list(lake.samples().value) == [8, 8]
-    write_samples(tmp_path, 3)
-    assert list(lake.samples().value) == [3, 3]
-
-
 def test_studies_of_one_name_that_start_at_once_get_a_folder_each(tmp_path):
     paths = [tmp_path / lake / "data/study.toml" for lake in ("erie", "huron")]
     studies = [study_at(path, tmp_path / "workspace") for path in paths]
@@ -143,13 +137,11 @@ def test_a_built_in_study_keeps_its_folder_wherever_it_is_installed(tmp_path, mo
     assert ch.load_study(tmp_path / "new/demo.toml", workspace).out.folder.name == "demo"
 
 
-def test_an_unmarked_folder_opens_and_loses_nothing(lake):
+def test_an_unmarked_folder_opens_with_its_results(lake):
     table = lake.workspace / "lake/tables/t.csv"
     table.parent.mkdir(parents=True)
     table.write_text("a\n1\n")
-    lake.out.save(pd.DataFrame({"a": [2]}), "t")
-    assert list(pd.read_csv(table).a) == [2]
-    assert (lake.out.folder / ".study/earlier/tables/t.csv").read_text() == "a\n1\n"
+    assert (lake.out.folder / "tables/t.csv").read_text() == "a\n1\n"
 
 
 def test_an_unmarked_folder_stays_with_the_study_that_its_notebooks_name(tmp_path):
@@ -161,48 +153,12 @@ def test_an_unmarked_folder_stays_with_the_study_that_its_notebooks_name(tmp_pat
     assert ch.load_study("demo", tmp_path / "workspace").out.folder.name == "demo"
 
 
-@pytest.mark.parametrize("name", ["US$5 to US$9", r"$\frac$"])
-def test_dollars_are_drawn_as_escaped_ones_are_and_powers_stay_powers(lake, name):
-    def figure(text):
-        made = Figure((4, 3))
-        ax = made.subplots()
-        ax.bar([text, "b"], [1, 1000], label=text, log=True)
-        ax.legend()
-        ax.table([[text]], loc="center")
-        made.suptitle(text)
-        made.supxlabel(text, wrap=True)
-        return made
-
-    shown = figure(name)
-    lake.out.show(shown, "f")
-    stock = figure(name.replace("$", r"\$"))
-    stock.draw_without_rendering()
-
-    def sizes(made):
-        (ax,) = made.axes
-        texts = [*made.texts, *ax.get_xticklabels(), *ax.get_legend().texts, *ax.get_yticklabels()]
-        for text in texts:
-            text.set_fontsize(10)
-        made.draw_without_rendering()
-        return [text.get_window_extent().width for text in texts]
-
-    assert sizes(shown) == pytest.approx(sizes(stock), rel=0.05)
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [b"", b'{"kind": "fi', b"\xff\x00", b"[]", b'{"kind":"table","name":"","caption":"","time":1}'],
-)
-def test_the_report_names_a_damaged_entry_and_shows_the_rest(lake, damage):
-    lake.out.say("The water is green.", "kept")
-    (lake.out.folder / ".report/lost-table.json").write_bytes(damage)
-    page = write_report(lake, [Outcome("01", "One", entries=lake.out.entries())]).read_text("utf-8")
-    assert "The water is green." in page and "missing:</b> .report/lost-table.json." in page
-
-
-def test_the_report_names_a_damaged_picture(lake):
-    for name in ("whole", "cut"):
-        lake.out.show(Figure((1, 1)), name, "A caption.")
-    (lake.out.folder / "figures/cut.png").write_bytes(b"\x89PNG")
-    page = write_report(lake, [Outcome("01", "One", entries=lake.out.entries())]).read_text("utf-8")
-    assert page.count("<img") == 1 and "missing:</b> figures/cut.png." in page
+def test_the_report_keeps_earlier_sections_and_names_damaged_or_outdated_ones(lake):
+    report_of(lake, {"01_a": "study.out.say('The water is green.'); left = 1", "03_c": ""})
+    (lake.out.folder / "notebooks/03_c.ipynb").write_text('{"cells": [')
+    (lake.out.folder / "notebooks/04_d.ipynb").write_text("[]")
+    changed = lake.with_settings(bloom_threshold=99)
+    text = report_of(changed, {"08_h": "left = 1", "09_i": "left"}).text
+    assert "The water is green." in text and "as damaged: 03_c.ipynb, 04_d.ipynb." in text
+    assert text.count("Run on 20") == 3 and text.count("with other settings") == 1
+    assert "failed: name 'left' is not defined" in text

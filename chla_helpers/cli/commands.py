@@ -1,10 +1,7 @@
 """The `chla` command."""
 
-import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -105,29 +102,15 @@ def map_(
     scale: Annotated[float | None, _option("The stored value of a reflectance of 1.")] = None,
 ) -> None:
     """Map each scene as a GeoTIFF, with a PNG beside it."""
-    with _quick_imports():
-        from ..imagery.scenes import open_scene
-        from ..models.global_model import global_model
-        from .mapping import map_each
-
-        if model:
-            from ..models.loading import load_model
+    from ..imagery.scenes import open_scene
+    from ..models.global_model import global_model
+    from ..models.loading import load_model
+    from .mapping import map_each
 
     band_names = bands.replace(",", " ").split() or None
     opener = partial(open_scene, offset=offset, bands=band_names, scale=scale)
     if not map_each(scenes, out, load_model(model) if model else global_model(), opener):
         raise typer.Exit(1)
-
-
-@contextmanager
-def _quick_imports() -> Iterator[None]:
-    """Libraries make many objects and no garbage, so collecting it only slows the start and end."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _ask(question: str, option: str) -> str:

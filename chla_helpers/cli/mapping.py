@@ -17,8 +17,7 @@ from ..imagery.rasters import open_map
 from ..maps.from_file import map_scene
 from ..models.regressor import Model
 from ..plots.maps import map_grid
-from ..study.outputs import SIMULATED
-from ..study.plain_text import rendered
+from ..plots.style import rendered
 
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
 _PICTURE_PIXELS = 1000
@@ -87,10 +86,9 @@ def _map_one(scene: xr.Dataset, target: Path, model: Model, named_by_user: bool)
         raise ChlaError(f"{picture} was not made by chla map. Move it, or give another --out.")
 
     layers = open_map(map_scene(model, scene, target), _PICTURE_PIXELS)
-    stamp = SIMULATED if "SIMULATED" in layers.attrs else ""
-    files = rendered(map_grid({title: layers}), ["png"], stamp, _SIGNATURE)
-    write_bytes(picture, files["png"])
-    source = " from simulated data" if stamp else ""
+    simulated = "SIMULATED" in layers.attrs
+    write_bytes(picture, rendered(map_grid({title: layers}), "png", simulated, metadata=_SIGNATURE))
+    source = " from simulated data" if simulated else ""
     replaced = f", in place of the map of {earlier}" if earlier else ""
     return f"Wrote {target} and {picture.name}{source}{replaced}. {layers.verdict}"
 

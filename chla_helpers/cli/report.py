@@ -1,74 +1,65 @@
-"""One self-contained HTML page with a run's verdict, figures, tables, credits and settings."""
+"""One HTML page from a study's executed notebooks: their findings, figures and tables."""
 
-import base64
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import tomlkit
-from PIL import Image
 
 from .. import __version__
-from ..core.storage import write_bytes
+from ..core.storage import digest, write_bytes
 from ..study.pages import data_credits, render
 from ..study.study import Study
-from .methods import methods
 
 
-@dataclass
-class Outcome:
-    """What became of one notebook."""
-
-    name: str
-    heading: str
-    left_out: str | None = None  # the reason
-    failure: str | None = None
-    entries: list[dict[str, Any]] = field(default_factory=list)  # what it saved or said
-
-
-def write_report(study: Study, outcomes: Sequence[Outcome], since: float = 0) -> Path:
-    folder = study.out.folder
-    entries = [entry for outcome in outcomes for entry in outcome.entries]
-    damaged = [f".report/{name}" for name in study.out.damaged_entries()]
-    for entry in entries:
-        if entry["kind"] == "figure" and entry["caption"]:
-            if picture := _read_png(folder / entry["file"]):
-                entry["png"] = base64.b64encode(picture).decode()
-            else:
-                damaged.append(entry["file"])
-    if damaged:
-        print(f"Left out of the report, as damaged or missing: {', '.join(damaged)}.")
+def write_report(study: Study, left_out: Mapping[str, str]) -> Path:
+    """`left_out` gives the reason by the notebook's name."""
+    folder, sections, damaged = study.out.folder, [], []
+    for path in sorted(folder.glob("notebooks/[0-9][0-9]_*.ipynb")):
+        try:
+            sections.append(_section(path, study))
+        except (ValueError, LookupError, AttributeError, nbformat.ValidationError):
+            damaged.append(path.name)
+    entries = [entry for section in sections for entry in section["entries"]]
     # Keys left unset inherit from others, so only the sections without that are spelt out.
-    settings = study.settings.model_dump(
+    stated = study.settings.model_dump(
         exclude_unset=True, exclude_none=True, exclude={"imagery": {"project"}}
     )
-    settings |= study.settings.model_dump(include={"preprocessing", "matching", "training"})
-    credits = data_credits(study, (entry.get("credit") for entry in entries))
-    finished = [int(each.name[:2]) for each in outcomes if not (each.left_out or each.failure)]
+    stated |= study.settings.model_dump(include={"preprocessing", "matching", "training"})
     page = render(
         "cli/report.html",
         study,
-        status=next((entry for entry in entries if entry["kind"] == "status"), None),
-        verdict=next((each for each in entries[::-1] if each["kind"] == "verdict"), None),
-        verdict_damaged=any(name.endswith("-verdict.json") for name in damaged),
+        sections=sections,
+        entries=entries,
         damaged=damaged,
-        notebooks=outcomes,
-        credits=credits,
-        methods=methods(study, finished, any(entry.get("credit") for entry in entries)),
-        settings=tomlkit.dumps(settings),
-        maps=sorted(
-            path.name for path in folder.glob("maps/*.tif") if path.stat().st_mtime >= since
-        ),
+        left_out=left_out,
+        credits=data_credits(study, (entry.get("credit") for entry in entries)),
+        study_file=tomlkit.dumps(stated),
+        maps=sorted(path.name for path in folder.glob("maps/*.tif")),
         version=__version__,
     )
-    return write_bytes(folder / "report.html", page)
+    return write_bytes(folder / "report.html", page.encode())
 
 
-def _read_png(path: Path) -> bytes | None:
-    try:
-        with Image.open(path) as picture:
-            picture.verify()
-        return path.read_bytes()
-    except (OSError, SyntaxError, ValueError):  # Pillow's SyntaxError is a failed checksum
-        return None
+def _section(path: Path, study: Study) -> dict[str, Any]:
+    notebook = nbformat.read(path, 4)
+    run = notebook.metadata.papermill
+    return {
+        "name": path.stem,
+        "heading": notebook.metadata.chla.heading,
+        "date": run.start_time[:10],
+        "is_current": notebook.metadata.chla.get("settings") == digest(study.settings),
+        "failed": bool(run.get("exception")),
+        "entries": list(_entries(notebook)),
+    }
+
+
+def _entries(notebook: nbformat.NotebookNode) -> Iterator[dict[str, Any]]:
+    for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+        if output.output_type == "error":
+            yield {"kind": "failure", "caption": output.evalue}
+        elif entry := output.get("metadata", {}).get("chla"):
+            yield entry
+        elif entry := output.get("metadata", {}).get("image/png", {}).get("chla"):
+            yield entry | {"png": output.data["image/png"]}

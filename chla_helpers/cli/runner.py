@@ -1,79 +1,60 @@
-"""Execute the notebooks that a study has inputs for.
+"""Execute the notebooks that a study has inputs for, in one kernel.
 
 A notebook's metadata, under "chla", has its `heading` in the report; what it `needs` (the study
-must have one section from each list); whether it is `essential` to those that follow it; and
-whether it `uses_model`, the study's own. What it saves has a name that starts with its number.
+must have one section from each list); and whether it is `essential` to those that follow it.
 """
 
 import io
 import logging
 import os
-import re
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+import nbconvert
 import nbformat
-from joblib import cpu_count
+import papermill
+from jupyter_client import KernelManager
+from jupyter_client.kernelspec import KernelSpecManager
 
 from ..core.errors import ChlaError
 from ..core.settings import Settings
-from ..core.storage import atomic, write_bytes
+from ..core.storage import atomic, digest, write_bytes
 from ..imagery.earth_engine.project import find_project
 from ..imagery.source import ANNOUNCEMENT
 from ..study.manifest import shipped
 from ..study.study import Study
-from .report import Outcome, write_report
+from .report import write_report
 
 
 def run_study(study: Study, reference: str, only: Sequence[str] = ()) -> Path:
     """Run the notebooks in order, and give the report. `reference` is what `load_study` takes."""
-    notebooks = {path: nbformat.read(path, 4).metadata["chla"] for path in _chosen(only)}
+    notebooks, left_out, failures = {}, {}, []
+    for path in _chosen(only):
+        notebook = nbformat.read(path, 4)
+        if reason := _why_not(notebook.metadata.chla.needs, study.settings):
+            print(f"{path.stem} was left out: {reason}.")
+            left_out[path.stem] = reason
+        else:
+            notebooks[path.stem] = notebook
     options = study.settings.imagery
-    uses_imagery = any("imagery" in needs for about in notebooks.values() for needs in about.needs)
-    if uses_imagery and options and options.source == "earth-engine":
+    if options and options.source == "earth-engine" and list(notebooks) != ["01_samples"]:
         find_project(options.project)
-
-    started = time.time()
-    planned = {
-        path: Outcome(path.stem, about.heading, _why_not(about.needs, study.settings))
-        for path, about in notebooks.items()
-    }
-    waiting = [path for path, outcome in planned.items() if not outcome.left_out]
-
-    def run(path: Path) -> bool:
-        outcome, begun = planned[path], time.time()
-        print(f"{path.stem} ...\n", end="", flush=True)
-        outcome.failure = _execute(path, study, reference)
-        entries = study.out.entries(since=begun)
-        outcome.entries = [entry for entry in entries if entry["name"][:2] == path.stem[:2]]
-        result = "failed" if outcome.failure else f"took {time.time() - begun:.0f} s"
-        print(f"{path.stem} {result}\n", end="", flush=True)
-        waiting.remove(path)
-        return not outcome.failure
-
-    if all(run(path) for path in list(waiting) if notebooks[path].essential):
-        # Those that use the study's model go in order, so that it is trained once.
-        in_order = [path for path in waiting if notebooks[path].get("uses_model")]
-        _side_by_side(run, in_order, [path for path in waiting if path not in in_order])
-    outcomes = [outcome for path, outcome in planned.items() if path not in waiting]
-
-    for outcome in outcomes:
-        if outcome.left_out:
-            print(f"{outcome.name} was left out: {outcome.left_out}.")
-    report = write_report(study, outcomes, started)
-    if failures := [f"{each.name}: {each.failure}" for each in outcomes if each.failure]:
+    with _kernel() as kernel:
+        for name, notebook in notebooks.items():
+            print(f"{name} ...", flush=True)
+            begun = time.time()
+            if failure := _execute(name, notebook, kernel, study, reference):
+                failures.append(f"{name}: {' '.join(failure.split())}")
+                if notebook.metadata.chla.essential or not kernel.is_alive():
+                    break
+            print(name, "failed" if failure else f"took {time.time() - begun:.0f} s", flush=True)
+    report = write_report(study, left_out)
+    if failures:
         raise ChlaError("\n".join([*failures, f"What did finish is in {report}"]))
     return report
-
-
-def _side_by_side(run: Callable[[Path], object], *lanes: list[Path]) -> None:
-    """Each lane's notebooks in order. A pool's threads, being daemons, do not hold up Ctrl-C."""
-    with ThreadPool(min(len(lanes), cpu_count())) as pool:
-        pool.map(lambda lane: list(map(run, lane)), lanes, chunksize=1)
 
 
 def _chosen(only: Sequence[str]) -> list[Path]:
@@ -92,23 +73,18 @@ def _why_not(needs: list[list[str]], settings: Settings) -> str | None:
     return None
 
 
-def _kernel_manager(sockets: str) -> type:
-    """Kernels of this very Python, whatever else is installed, on private sockets if possible."""
-    from jupyter_client import AsyncKernelManager
-    from jupyter_client.kernelspec import KernelSpecManager
-
-    class OwnKernel(AsyncKernelManager):
-        def __init__(self, **options: Any) -> None:
-            private = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
-            specs = KernelSpecManager(kernel_dirs=[])
-            super().__init__(kernel_spec_manager=specs, **private, **options)
-
-    return OwnKernel
-
-
-def _has_no_stack(error: Any) -> bool:
-    """Only our own errors, which carry advice, show one line in place of a traceback."""
-    return len(error.traceback) == 1
+@contextmanager
+def _kernel() -> Iterator[KernelManager]:
+    """Of this very Python, whatever else is installed, on private sockets if possible."""
+    with tempfile.TemporaryDirectory() as sockets:
+        private = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
+        kernel = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **private)
+        kernel.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
+        kernel.start_kernel(extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=0"])
+        try:
+            yield kernel
+        finally:
+            kernel.shutdown_kernel()
 
 
 class _Announcements(io.StringIO):
@@ -121,35 +97,35 @@ class _Announcements(io.StringIO):
         return len(text)
 
 
-def _execute(path: Path, study: Study, reference: str) -> str | None:
+def _execute(
+    name: str, notebook: nbformat.NotebookNode, kernel: KernelManager, study: Study, reference: str
+) -> str | None:
     """Keep the executed notebook and its HTML, and give the failure, if there was one."""
-    import nbconvert
-    import papermill
-
     logging.getLogger("papermill").setLevel(logging.ERROR)
-    target, failure = study.out.folder / "notebooks" / path.name, None
+    target, failure = study.out.folder / "notebooks" / f"{name}.ipynb", None
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
+    notebook.metadata.chla.settings = digest(study.settings)
     # A map to pan and zoom needs a running kernel, so nobody would see it.
     parameters = {"STUDY": reference, "WORKSPACE": str(study.workspace), "INTERACTIVE_MAP": False}
-    with atomic(target) as scratch, tempfile.TemporaryDirectory() as sockets:
+    with atomic(target) as scratch:
         try:
             papermill.execute_notebook(
-                path,
+                notebook,
                 scratch,
                 parameters,
                 progress_bar=False,
                 stdout_file=_Announcements(),
                 request_save_on_cell_execute=False,
-                kernel_name="python3",
                 store_widget_state=False,
-                extra_arguments=["--log-level=CRITICAL"],  # or it logs its own shutdown as an error
-                kernel_manager_class=_kernel_manager(sockets),
+                km=kernel,
             )
         except papermill.PapermillExecutionError as error:
-            failure = error.evalue if _has_no_stack(error) else f"{error.ename}: {error.evalue}"
+            # Only our own errors, which carry advice, show one line in place of a traceback.
+            failure = (
+                error.evalue if len(error.traceback) == 1 else f"{error.ename}: {error.evalue}"
+            )
         except RuntimeError as error:
             failure = f"its kernel stopped ({error}), perhaps for lack of memory"
-    page, _ = nbconvert.HTMLExporter(
-        exclude_input_prompt=True, exclude_output_prompt=True
-    ).from_filename(str(target))
-    write_bytes(target.with_suffix(".html"), page.encode())
-    return failure and re.sub(r"\s+", " ", failure)
+    exporter = nbconvert.HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
+    write_bytes(target.with_suffix(".html"), exporter.from_filename(str(target))[0].encode())
+    return failure

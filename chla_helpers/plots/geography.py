@@ -110,26 +110,15 @@ def frame(ax: Axes, scene: xr.Dataset, latitudes: bool = True) -> None:
     )
     _degree_ticks(ax.xaxis, (west, east), (left, right), positive="E", negative="W")
     _degree_ticks(ax.yaxis, (south, north), (bottom, top), positive="N", negative="S")
-    if not latitudes:
-        ax.tick_params(labelleft=False)
-    width_km = (east - west) * KM_PER_DEGREE * np.cos(np.radians(south))
-    _scale_bar(ax, grid.bounds, width_km)
+    ax.tick_params(labelleft=latitudes)
+    narrowing = np.cos(np.radians((south + north) / 2))
+    width_km = (east - west) * KM_PER_DEGREE * narrowing
+    if north - south < MOST_DEGREES_WITH_SCALE:  # no one scale holds for a whole continent
+        _scale_bar(ax, grid.bounds, width_km)
     ax.spines[:].set_visible(True)
     ax.set(xlim=(left, right), ylim=(bottom, top))
     if rasterio.CRS.from_user_input(grid.crs).is_geographic:
-        ax.set_aspect(1 / np.cos(np.radians(south)))
-
-
-def frame_degrees(ax: Axes, bounds: Bounds) -> None:
-    """The same for axes in longitude and latitude. No one scale holds for a whole continent."""
-    west, south, east, north = bounds
-    _degree_ticks(ax.xaxis, (west, east), (west, east), positive="E", negative="W")
-    _degree_ticks(ax.yaxis, (south, north), (south, north), positive="N", negative="S")
-    narrowing = np.cos(np.radians((south + north) / 2))
-    if north - south < MOST_DEGREES_WITH_SCALE:
-        _scale_bar(ax, bounds, width_km=(east - west) * KM_PER_DEGREE * narrowing)
-    ax.spines[:].set_visible(True)
-    ax.set(xlim=(west, east), ylim=(south, north), aspect=1 / narrowing)
+        ax.set_aspect(1 / narrowing)
 
 
 def _degree_ticks(

@@ -103,7 +103,10 @@ def map_grid(
     colours = ScalarMappable(norm, colours_for(real[0].attrs["parameter"] if real else "", cmap))
     markers = {}
     for number, (ax, (title, layers)) in enumerate(zip(axes, maps.items(), strict=False)):
-        ax.set_title(f"({_letter(number)}) {title}" if letters else title, size=9)
+        ax.set_title(
+            f"({ascii_lowercase[number % 26] * (number // 26 + 1)}) {title}" if letters else title,
+            size=9,
+        )
         if isinstance(layers, str):
             ax.text(0.5, 0.5, layers.capitalize(), ha="center", size=8, transform=ax.transAxes)
             ax.set(frame_on=False, xticks=[], yticks=[], box_aspect=ratio)
@@ -134,12 +137,6 @@ def map_grid(
         )
         _add_legend(figure, real, list(markers.values()), verdict)
     return figure
-
-
-def _letter(number: int) -> str:
-    """a to z, then aa, bb and so on."""
-    rounds, place = divmod(number, len(ascii_lowercase))
-    return ascii_lowercase[place] * (rounds + 1)
 
 
 def _shared_scale(
@@ -253,13 +250,11 @@ def change_map(
     if limit is not None and not limit > 1:
         raise ChlaError(f"A change map's limit is a factor above 1, such as 4, not {limit!r}.")
     figure, (ax,) = panels(1, 1, 7, 5.4 * shape_ratio(before) + 0.9, layout="compressed")
-    flags_before = before["flags"].values
-    flags_after = after["flags"].values
-    both = (before.estimate.values > 0) & (after.estimate.values > 0)
-    both &= is_water(flags_before) & is_water(flags_after)
-    earlier = np.where(both, before.estimate.values, np.nan)
-    later = np.where(both, after.estimate.values, np.nan)
+    flags_before, flags_after = before["flags"].values, after["flags"].values
+    earlier, later = (each.estimate.where(each.estimate > 0).values for each in (before, after))
     doublings = np.log2(later / earlier)
+    both = is_water(flags_before) & is_water(flags_after) & ~np.isnan(doublings)
+    doublings[~both] = np.nan
     usual = max(1, math.ceil(np.percentile(abs(doublings[both]), 99))) if both.any() else 1
     reach = math.log2(limit) if limit else usual
     colours = colours_for("", cmap or "cmo.balance")
@@ -278,8 +273,4 @@ def change_map(
 
 
 def _as_factor(doublings: float) -> str:
-    if doublings > 0:
-        return f"×{2**doublings:.3g}"
-    if doublings < 0:
-        return f"÷{2**-doublings:.3g}"
-    return "none"
+    return f"{'×' if doublings > 0 else '÷'}{2 ** abs(doublings):.3g}" if doublings else "none"

@@ -1,6 +1,7 @@
 """Figures of how well models do."""
 
 import math
+import re
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -100,17 +101,13 @@ def _fit_line(ax: Axes, x: np.ndarray, y: np.ndarray, log: bool) -> str:
         positive = np.where(y <= 0, SMALLEST_ESTIMATE, y)
         slope, intercept = np.polyfit(np.log10(x), np.log10(positive), 1)
         line = 10**intercept * ends**slope
-        equation = f"log y = {slope:z.2f} log x {_sign(intercept)} {abs(intercept):.2f}"
+        equation = f"log y = {slope:z.2f} log x {intercept:+.2f}"
     else:
         slope, intercept = np.polyfit(x, y, 1)
         line = slope * ends + intercept
-        equation = f"y = {slope:z.2f}x {_sign(intercept)} {abs(intercept):.3g}"
+        equation = f"y = {slope:z.2f}x {intercept:+.3g}"
     ax.plot(ends, line, color=ORANGE, linewidth=1)
-    return equation.replace("-", "−")
-
-
-def _sign(value: float) -> str:
-    return "-" if value < 0 else "+"
+    return re.sub(" ([+−])(?!.*x)", r" \1 ", equation.replace("-", "−"))
 
 
 def _scatter_within(
@@ -234,9 +231,8 @@ def bars(table: pd.DataFrame, target: Mapping[str, float] | None = None) -> Figu
     )
     for ax, (name, values) in zip(axes, table[::-1].items(), strict=True):
         texts = ["not tested" if pd.isna(value) else f"{value:.3g}" for value in values]
-        drawn = ax.barh(
-            list(map(str, values.index)), values.fillna(0), color=np.where(values < 0, ORANGE, BLUE)
-        )
+        colours, names = np.where(values < 0, ORANGE, BLUE), list(map(str, values.index))
+        drawn = ax.barh(range(len(names)), values.fillna(0), color=colours, tick_label=names)
         ax.bar_label(drawn, texts, padding=2, size=8, bbox={"color": "white", "pad": 0})
         ax.set_xlabel(LABELS.get(str(name), str(name)))
         ax.margins(x=0.2)

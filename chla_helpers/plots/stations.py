@@ -1,6 +1,6 @@
 """A map of the sampling stations."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -8,16 +8,15 @@ import shapely
 import shapely.plotting
 import textalloc
 from matplotlib.axes import Axes
-from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
+from rasterio.transform import from_bounds
 
 from ..core.words import counted
-from ..imagery.grids import Bounds
-from .geography import frame_degrees
+from ..imagery.grids import Bounds, Grid
+from .geography import frame, outline
 from .style import can_draw, colours_for, log_colorbar, log_norm, panels, styled
 
 MOST_LABELS, LONGEST_NAME = 120, 20
-NEIGHBOURS = 6  # whose distances say how crowded a station is
 FEW_STATIONS = 40  # more get a larger map and smaller dots
 WATER, SHORE, GROUND, AREA_EDGE = "#d3e6f5", "#7fa3bf", "#f3f1ec", "#555555"
 NO_COAST = "No coast is drawn: that takes the study's imagery, or a traced outline as its area."
@@ -29,9 +28,6 @@ def station_map(
     label: str,
     areas: Mapping[str, shapely.Geometry] | None = None,
     water: Mapping[str, shapely.Geometry] | None = None,
-    *,
-    cmap: str | Colormap | None = None,
-    limits: Sequence[float] | None = None,
 ) -> Figure:
     """Each station's mean as a colour, with its name and its number of samples.
 
@@ -45,9 +41,6 @@ def station_map(
         Polygons to outline, by name, in longitude and latitude.
     water : mapping of str to shapely.Geometry, optional
         From `coast`. Without it, a note under the map says that no coast is drawn.
-    cmap, limits : optional
-        As for `map_grid`.
-
     Returns
     -------
     matplotlib.figure.Figure
@@ -61,21 +54,26 @@ def station_map(
     few = len(placed) <= FEW_STATIONS
     width = (7 if few else 10.5) / max(1, ratio)
     figure, (ax,) = panels(1, 1, width + 1.5, width * ratio + 0.8, layout="compressed")
-    _draw_shapes(ax, areas, water)
+    view = Grid("EPSG:4326", from_bounds(*bounds, 2, 2), 2, 2).dataset({}, {})
+    for shape in water.values():
+        ax.set_facecolor(GROUND)
+        # normalize() winds islands the other way round, so that they stay unfilled.
+        patch = shapely.plotting.patch_from_polygon(shape.normalize())
+        ax.add_patch(patch).set(facecolor=WATER, edgecolor=SHORE, linewidth=0.5)
+    outline(ax, view, areas)
     dots = ax.scatter(
         placed.longitude,
         placed.latitude,
-        s=70 if few else 40 if len(placed) <= MOST_LABELS else 16,
+        s=70 if few else 30,
         c=placed["mean"],
-        norm=log_norm(placed["mean"], limits=limits),
-        cmap=colours_for(label, cmap),
+        norm=log_norm(placed["mean"]),
+        cmap=colours_for(label),
         edgecolor="#333333",
         linewidth=0.5,
         zorder=3,
     )
-    frame_degrees(ax, bounds)
-    ends = "neither" if limits is None else "both"
-    log_colorbar(figure, dots, ax, f"Mean {label}", aspect=30, pad=0.02, extend=ends)
+    frame(ax, view)
+    log_colorbar(figure, dots, ax, f"Mean {label}", aspect=30, pad=0.02)
     totals = f"{counted(len(placed), 'station')}, {counted(int(placed.samples.sum()), 'sample')}"
     ax.set_title(totals, loc="left")
     ax.set_xlabel("\n".join(_notes(placed, len(stations) - len(placed), water)), size=8)
@@ -102,22 +100,6 @@ def _view(
     return max(west, -180), max(south, -90), min(east, 180), min(north, 90)
 
 
-def _draw_shapes(
-    ax: Axes, areas: Mapping[str, shapely.Geometry], water: Mapping[str, shapely.Geometry]
-) -> None:
-    for shape in water.values():
-        ax.set_facecolor(GROUND)
-        looks = {"facecolor": WATER, "edgecolor": SHORE, "linewidth": 0.5}
-        # normalize() winds islands the other way round, so that they stay unfilled.
-        ax.add_patch(shapely.plotting.patch_from_polygon(shape.normalize(), **looks))
-    for name, area in areas.items():
-        for ring in shapely.get_parts(area.boundary):
-            ax.plot(*ring.xy, color=AREA_EDGE, linewidth=0.8, linestyle="--")
-        west, _, east, north = area.bounds
-        top = ((west + east) / 2, north)
-        ax.annotate(name, top, (0, -11), textcoords="offset points", ha="center", weight="bold")
-
-
 def _notes(placed: pd.DataFrame, unplaced: int, water: Mapping[str, shapely.Geometry]) -> list[str]:
     notes = [f"Blue is {name}." for name in water] or [NO_COAST]
     if len(placed) > MOST_LABELS:
@@ -134,26 +116,18 @@ def _notes(placed: pd.DataFrame, unplaced: int, water: Mapping[str, shapely.Geom
 
 
 def _name_stations(ax: Axes, placed: pd.DataFrame, size: int) -> None:
-    """Each name goes to the nearest free place, with a line to its dot. The crowded go first."""
-    places = placed[["longitude", "latitude"]].to_numpy(float)
-    distances = np.linalg.norm(places[:, np.newaxis] - places, axis=2)
-    placed = placed.iloc[np.argsort(np.sort(distances)[:, :NEIGHBOURS].sum(axis=1), kind="stable")]
+    """Each name goes to the nearest free place, with a line to its dot."""
     names = []
     for name, count in zip(placed.index.astype(str), placed.samples, strict=True):
         short = name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
         short = short if can_draw(short) else ""
         names.append(f"{short} ({count:,.0f})".strip() if count > 1 else short)
-    # Lines across the scale bar and the areas' names keep the stations' names off them.
-    taken = [each.get_window_extent() for each in (*ax.artists, *ax.texts)]
-    boxes = [box.transformed(ax.transData.inverted()) for box in taken]
     textalloc.allocate(
         ax,
         placed.longitude.to_numpy(),
         placed.latitude.to_numpy(),
         names,
         scatter_plot=ax.collections[0],
-        x_lines=[box.intervalx[[0, 1, 0, 1]] for box in boxes] or None,  # type: ignore[arg-type]
-        y_lines=[box.intervaly[[0, 1, 1, 0]] for box in boxes] or None,  # type: ignore[arg-type]
         textsize=size,
         margin=0.003,
         min_distance=0.008,

@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -74,13 +75,11 @@ def colours_for(label: str, chosen: str | Colormap | None = None) -> Colormap:
     -------
     matplotlib.colors.Colormap
     """
-    if isinstance(chosen, Colormap):
-        return chosen
-    if chosen and chosen not in matplotlib.colormaps:
-        raise ChlaError(f"There is no colour map {chosen!r}. Try viridis, turbo or cmo.matter.")
-    if chosen:
-        return matplotlib.colormaps[chosen]
-    return cmocean.cm.algae if is_chlorophyll(label) else cmocean.cm.turbid
+    own = cmocean.cm.algae if is_chlorophyll(label) else cmocean.cm.turbid
+    try:
+        return matplotlib.colormaps.get_cmap(chosen or own)
+    except (ValueError, KeyError):
+        raise ChlaError(f"There is no colour map {chosen!r}. Try viridis or cmo.matter.") from None
 
 
 def panels(
@@ -102,16 +101,10 @@ def panels(
 def plain_log_ticks(axis: Axis, low: float, high: float) -> None:
     """1, 2, 5, 10 rather than powers of ten, and never too many or too few."""
     decades = np.log10(high / low)
-    locator: ticker.Locator
-    if decades > 2.5:
-        locator = ticker.LogLocator(subs=[1])
-    elif decades > 1.3:
-        locator = ticker.LogLocator(subs=[1, 2, 5])
-    elif decades > 0.8:
-        locator = ticker.LogLocator(subs=[1, 2, 3, 5])
-    else:
-        locator = ticker.MaxNLocator(5)
-    axis.set_major_locator(locator)
+    steps = [1] if decades > 2.5 else [1, 2, 5] if decades > 1.3 else [1, 2, 3, 5]
+    axis.set_major_locator(
+        ticker.LogLocator(subs=steps) if decades > 0.8 else ticker.MaxNLocator(5)
+    )
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -174,3 +167,19 @@ def log_colorbar(
 ) -> None:
     bar = figure.colorbar(mappable, ax=axes, label=label, **options)
     plain_log_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+
+
+def rendered(figure: Figure, suffix: str, simulated: bool, dpi: int = 150, **options: Any) -> bytes:
+    """The figure as a file. Simulated data is stamped in red above its corner."""
+    if figure.get_layout_engine():
+        # Lay out once for all formats, and stop legends from following the cropped page's edge.
+        figure.draw_without_rendering()
+        figure.set_layout_engine(None)
+        for legend in figure.legends:
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
+    stamp = figure.text(
+        1, 1, "SIMULATED DATA" if simulated else "", ha="right", va="bottom", color="crimson"
+    )
+    figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight", dpi=dpi, **options)
+    stamp.remove()
+    return file.getvalue()

@@ -1,27 +1,25 @@
-"""A study's figures, tables and maps on disk, and the list of them that the report reads."""
+"""A study's figures, tables and maps on disk, and in the notebook that makes them."""
 
 import shutil
 import textwrap
-import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
+from IPython import get_ipython
+from IPython.display import Image, display
 
 from ..core.storage import atomic, safe_name, write_bytes, write_csv
-from .entries import READER, Entry, read_entry
-from .latex import to_latex
 
 if TYPE_CHECKING:
-    from IPython.display import Image
     from matplotlib.figure import Figure
+    from pandas.io.formats.style import Styler
 
     from ..evaluation.validation import Validation
     from ..models.card import Card
     from ..models.regressor import Model
 
-SIMULATED = "Simulated data"
 _TABLE_ROWS_SHOWN = 40
 
 
@@ -34,29 +32,16 @@ class Outputs:
     def _path(self, kind: str, name: str, suffix: str) -> Path:
         return self.folder / kind / (safe_name(name) + suffix)
 
-    def record(self, kind: str, name: str, caption: str, **more: object) -> Entry:
-        """Leave an entry for the report."""
-        facts = {"kind": kind, "name": name, "caption": caption, "time": time.time(), **more}
-        entry = READER.validate_python(facts)
-        path = self._path(".report", f"{name}-{kind}", ".json")
-        write_bytes(path, entry.model_dump_json().encode())
-        return entry
+    def record(self, kind: str, caption: str, **more: object) -> None:
+        """Show a caption. The report finds it, with `more`, in the executed notebook."""
+        text, entry = textwrap.fill(caption, 100), {"kind": kind, "caption": caption, **more}
+        if get_ipython():
+            display({"text/plain": text}, raw=True, metadata={"chla": entry})
+        else:
+            print(text)
 
-    def entries(self, since: float = 0) -> list[dict[str, Any]]:
-        """What has been put in the report since a Unix time, oldest first, unless damaged."""
-        records = map(read_entry, self.folder.glob(".report/*.json"))
-        found = (record.model_dump() for record in records if record)
-        return sorted((e for e in found if e["time"] >= since), key=lambda entry: entry["time"])
-
-    def damaged_entries(self) -> list[str]:
-        """The files in `.report` that `entries` cannot read."""
-        paths = self.folder.glob(".report/*.json")
-        return sorted(path.name for path in paths if read_entry(path) is None)
-
-    def show(self, figure: "Figure", name: str, caption: str = "", dpi: int = 150) -> "Image":
+    def show(self, figure: "Figure", name: str, caption: str = "", dpi: int = 150) -> Image:
         """Save a figure as PNG and PDF in the figures folder, and put it in the report.
-
-        Its text is drawn as typed: a `$` is a dollar sign, and never starts mathematics.
 
         Parameters
         ----------
@@ -73,15 +58,13 @@ class Outputs:
         IPython.display.Image
             The picture, for the notebook to display.
         """
-        from IPython.display import Image
+        from ..plots.style import rendered
 
-        from .plain_text import rendered
-
-        files = rendered(figure, ["pdf", "png"], SIMULATED if self.simulated else "", dpi=dpi)
-        for suffix, content in files.items():
+        for suffix in ("pdf", "png"):
+            content = rendered(figure, suffix, self.simulated, dpi=dpi)
             path = write_bytes(self._path("figures", name, f".{suffix}"), content)
-        self.record("figure", name, caption, file=path.relative_to(self.folder).as_posix())
-        return Image(files["png"], width=int(90 * figure.get_figwidth()))
+        entry = {"kind": "figure", "caption": caption, "file": path.stem}
+        return Image(content, width=int(90 * figure.get_figwidth()), metadata={"chla": entry})
 
     def save(
         self, table: pd.DataFrame | pd.Series, name: str, caption: str = "", latex: bool = False
@@ -104,36 +87,24 @@ class Outputs:
             The table, for the notebook to display.
         """
         table = pd.DataFrame(table)
-        marked = table.assign(data=SIMULATED.lower()) if self.simulated else table
+        marked = table.assign(data="simulated data") if self.simulated else table
         path = write_csv(self._path("tables", name, ".csv"), marked)
         if latex:
-            write_bytes(path.with_suffix(".tex"), to_latex(marked).encode())
+            text = _for_readers(marked, "latex").to_latex(hrules=True)
+            write_bytes(path.with_suffix(".tex"), text.encode())
         if caption:
-            shown = table.head(_TABLE_ROWS_SHOWN).reset_index(drop=not any(table.index.names))
-            cells = [[_cell(value) for value in row] for row in shown.itertuples(index=False)]
-            file = path.relative_to(self.folder).as_posix()
-            self.record(
-                "table",
-                name,
-                caption,
-                file=file,
-                header=list(map(str, shown)),
-                cells=cells,
-                rows=len(table),
-            )
+            html = _for_readers(table.head(_TABLE_ROWS_SHOWN), "html").to_html(table_uuid="")
+            more = len(table) > _TABLE_ROWS_SHOWN
+            self.record("table", caption, file=path.name, html=html, has_more=more)
         return table
 
-    def say(self, sentence: str, name: str) -> None:
+    def say(self, sentence: str) -> None:
         """Print a finding, and put it in the report."""
-        print(textwrap.fill(sentence, 100))
-        self.record("finding", name, sentence)
+        self.record("finding", sentence)
 
-    def verdict(self, judged: "Card | Validation", name: str) -> None:
+    def verdict(self, judged: "Card | Validation") -> None:
         """Print the verdict of a model's card or of a validation, and head the report with it."""
-        print(textwrap.fill(judged.verdict, 100))
-        self.record(
-            "verdict", name, judged.verdict, useful=bool(judged.useful), credit=judged.credit
-        )
+        self.record("verdict", judged.verdict, useful=bool(judged.useful), credit=judged.credit)
 
     def write(self, file_name: str, content: bytes) -> Path:
         """Save a file beside the report."""
@@ -167,11 +138,17 @@ class Outputs:
         return self._path("maps", name, ".tif")
 
 
+def _for_readers(table: pd.DataFrame, language: str) -> "Styler":
+    from ..evaluation.metrics import LABELS
+
+    table = table.reset_index(drop=not any(table.index.names))
+    words = [[LABELS.get(word, word) for word in str(name).split()] for name in table]
+    table.columns = [" ".join(header).replace("_", " ") for header in words]
+    cells = table.astype(object).map(_cell, na_action="ignore").style.hide()
+    return cells.format(escape=language, na_rep="").format_index(escape=language, axis=1)
+
+
 def _cell(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, pd.Timestamp):
-        return f"{value:%Y-%m-%d}"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return str(value)
+        return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+    return str(value).removesuffix(" 00:00:00")

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
@@ -11,35 +12,30 @@ import jinja2
 import pandas as pd
 
 from . import manifest
-from .outputs import SIMULATED
 from .study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OLD_AFTER_DAYS = 14  # a bloom can come or go in a fortnight
-LINKS = {
-    "Every series (CSV)": "tables/09_series.csv",
-    "Predicted overpasses (calendar)": "overpasses.ics",
-    "Full report": "report.html",
-}
 
 
-def render(template: str, study: Study, **values: object) -> bytes:
+def render(template: str, study: Study, **values: object) -> str:
     """Fill in a page of the package. Whatever goes into it stays text."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
-    pages.filters["age"] = _age
-    settings = study.settings
-    values |= {"title": settings.title or study.name, "simulated": settings.simulated}
-    return pages.get_template(template).render(today=local_today(study), **values).encode()
+    pages.filters["png"] = partial(_png, simulated=study.settings.simulated)
+    values |= {"title": study.settings.title or study.name, "settings": study.settings}
+    return pages.get_template(template).render(today=local_today(study), **values)
 
 
 def local_today(study: Study) -> date:
     return datetime.now(ZoneInfo(study.settings.timezone)).date()
 
 
-def _age(days: int) -> str:
-    return {0: "today", 1: "yesterday"}.get(max(days, 0), f"{days:,} days ago")
+def _png(figure: "Figure", simulated: bool) -> str:
+    from ..plots.style import rendered
+
+    return base64.b64encode(rendered(figure, "png", simulated)).decode()
 
 
 def data_credits(study: Study, others: Iterable[str | None]) -> list[str]:
@@ -82,38 +78,13 @@ def status_page(
     -------
     Path
     """
-    out = study.out
-    areas = [
-        {**row, "name": name, "date": None if pd.isna(row["date"]) else f"{row['date']:%Y-%m-%d}"}
-        for name, row in states[["level", "state", "detail", "date"]].to_dict("index").items()
-    ]
-    map_pictures, series_pictures = _pictures(maps, out.simulated), _pictures(series, out.simulated)
-    facts = {"areas": areas, "trust": trust, "old_after_days": OLD_AFTER_DAYS}
-    status = out.record("status", "09", headline, maps=map_pictures, **facts)
-    page = render(
-        "study/status.html",
-        study,
-        status=status,
-        label=study.settings.label,
-        maps=map_pictures,
-        series=series_pictures,
-        notes=notes,
-        links={words: file for words, file in LINKS.items() if _will_exist(out.folder / file)},
-        credits=data_credits(study, [study.model().card_.credit]),
-    )
-    return out.write("status.html", page)
-
-
-def _pictures(figures: Mapping[str, "Figure"], simulated: bool) -> dict[str, str]:
-    from .plain_text import rendered
-
-    stamp = SIMULATED if simulated else ""
-    return {
-        words: base64.b64encode(rendered(figure, ["png"], stamp)["png"]).decode()
-        for words, figure in figures.items()
-    }
-
-
-def _will_exist(path: Path) -> bool:
-    """`chla run` writes the report after the notebooks, whose folder it has made by then."""
-    return path.exists() or (path.name == "report.html" and path.with_name("notebooks").is_dir())
+    areas = states.assign(date=pd.to_datetime(states.date).dt.date).reset_index(names="name")
+    areas = areas.astype(object).where(areas.notna(), None).to_dict("records")
+    facts = {"headline": headline, "areas": areas, "trust": trust, "maps": maps}
+    answer = render("study/answer.html", study, old_after_days=OLD_AFTER_DAYS, **facts)
+    study.out.record("status", headline, html=answer)
+    has = [path.name for path in study.out.folder.iterdir()]
+    credits = data_credits(study, [study.model().card_.credit])
+    below = {"series": series, "notes": notes, "has": has, "credits": credits}
+    page = render("study/status.html", study, answer=answer, areas=areas, **below)
+    return study.out.write("status.html", page.encode())

@@ -185,7 +185,7 @@ class _Draft:
             self.imagery[key] = {first.name: setting} if key == "times" else setting
 
         def check() -> str:
-            return check_scene(first, validated(Imagery, self.imagery, "The answers")).summary
+            return check_scene(first, validated(Imagery, self.imagery, "The answers"))
 
         found = settle(check, answered, self.ask)
         self.summary.append(f"It has {counted(1 + len(others), 'scene')}. {first.name}: {found}.")
