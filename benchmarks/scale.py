@@ -22,8 +22,7 @@ from measure import CHLA, in_process, machine, markdown, seconds
 from notebook_code import definitions
 
 import chla_helpers as ch
-from chla_helpers.evaluation.diagnostics import learning_curve, model_scores
-from chla_helpers.models.splits import group_codes
+from chla_helpers.evaluation.diagnostics import learning_curve
 
 
 def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
@@ -54,8 +53,6 @@ def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
     timed("save, load_model", lambda: ch.load_model(model.save(folder / "model.json")))
     usual = timed("climatology", lambda: ch.climatology(matchups, samples))
     checked = timed("validate", lambda: ch.validate(X, y, groups, climatology=usual))
-    stations = group_codes(matchups.station, len(y))
-    timed("scores by station", lambda: model_scores(ch.ChlaRegressor(), X, y.to_numpy(), stations))
     timed("learning_curve", lambda: learning_curve(checked, X, groups))
     result = timed(
         "compare (20 × 5 runs, 30 × 20)", lambda: ch.compare(X, y, runs=5, epochs=30, pop_size=20)

@@ -80,21 +80,6 @@ def fit() -> None:
     print(f"ChlaRegressor on 600 rows: {first:.1f} s with TensorFlow's import, then {second:.1f} s")
 
 
-def predict() -> None:
-    X, y = matchups(600)
-    model = ch.BPRegressor(epochs=20, random_state=0).fit(X.to_numpy(), y)
-    keras = model.to_keras()
-    for count in (6_000_000, 60_000):
-        pixels = np.tile(X.to_numpy(np.float32), (count // 600, 1))
-        stock = min(
-            seconds(partial(keras.predict, pixels, batch_size=2**power, verbose=0))
-            for power in (12, 14, 16, 18, 20)
-            for _ in range(2)
-        )
-        ours = min(seconds(partial(model.predict, pixels)) for _ in range(3))
-        compared(f"Predict {count:,} pixels", "Keras at its best batch size", stock, ours)
-
-
 def sweep() -> None:
     X, y = matchups(34, ZHUHAI1)
     screening = seconds(partial(ch.screen, X, y))
@@ -135,6 +120,6 @@ def sweep() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(machine())
-    known = {work.__name__: work for work in (search, rivals, fit, predict, sweep)}
+    known = {work.__name__: work for work in (search, rivals, fit, sweep)}
     for chosen in sys.argv[1:] or known:
         known[chosen]()
