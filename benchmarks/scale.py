@@ -53,12 +53,11 @@ def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
     timed("save, load_model", lambda: ch.load_model(model.save(folder / "model.json")))
     usual = timed("climatology", lambda: ch.climatology(matchups, samples))
     checked = timed("validate", lambda: ch.validate(X, y, groups, climatology=usual))
-    timed("learning_curve", lambda: learning_curve(checked, X, groups))
-    result = timed(
+    timed("learning_curve", lambda: learning_curve(checked, X))
+    timed(
         "compare (20 × 5 runs, 30 × 20)", lambda: ch.compare(X, y, runs=5, epochs=30, pop_size=20)
     )
-    baselines = definitions(5).stock_learners() | ch.band_formulas(X)[0]
-    timed("held_out_estimates", lambda: ch.held_out_estimates(baselines, X, y, result.held_out))
+    timed("stock rivals", lambda: checked.against(X, definitions(6).stock_learners()))
     timed("normality, screen", lambda: ch.screen(X, y))
     timed("sweep_sizes (20 × 100)", lambda: ch.sweep_sizes(X, y))
     mapper, zones = study.mapper(model), study.zones(stations=True)

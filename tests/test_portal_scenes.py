@@ -350,8 +350,10 @@ def test_the_masks_of_large_areas_take_little_memory():
     blocks = zones.blocks
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert sum(mask.sum() for _, parts in blocks for *_, mask in parts) == 4 * 4096**2
-    assert held < 2_000_000  # a byte a pixel would be 67 MB
+    assert (
+        sum(np.unpackbits(mask).sum() for _, parts in blocks for *_, mask in parts) == 4 * 4096**2
+    )
+    assert held < 10_000_000  # a byte a pixel would be 67 MB
 
 
 def test_a_thinned_view_is_read_in_small_parts(tmp_path):

@@ -7,6 +7,7 @@ must have one section from each list); and whether it is `essential` to those th
 import io
 import logging
 import os
+import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -80,7 +81,9 @@ def _kernel() -> Iterator[KernelManager]:
         private = {"transport": "ipc", "ip": f"{sockets}/kernel"} if os.name == "posix" else {}
         kernel = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **private)
         kernel.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
-        kernel.start_kernel(extra_arguments=["--log-level=CRITICAL", "--HistoryManager.enabled=0"])
+        kernel.start_kernel(
+            extra_arguments=["--HistoryManager.enabled=0"], stderr=subprocess.DEVNULL
+        )
         try:
             yield kernel
         finally:

@@ -11,11 +11,10 @@ import rasterio.warp
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from ..spectra.bands import DN_PER_REFLECTANCE
+from ..spectra.bands import DN_PER_REFLECTANCE, POSSIBLE_REFLECTANCE
 from .grids import Grid
 from .scene_files import Layer, SceneFiles, open_raster, readable
 
-POSSIBLE_REFLECTANCE = (-0.5, 6.0)  # anything else is an undeclared nodata code
 _PROBE_PIXELS = 80_000
 _PROBE_PIXELS_A_BLOCK = 16_000
 
@@ -47,7 +46,9 @@ def read_bands(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str,
         if zero.any() and name != "SCL" and not layer.offset and green in files.layers:
             zero &= ~(_stored(files, [green], grid)[green] > 0)
         if name != "SCL":
-            values[:] = (values * layer.dn_per_value + layer.offset) / DN_PER_REFLECTANCE
+            values *= layer.dn_per_value
+            values += layer.offset
+            values /= DN_PER_REFLECTANCE
             zero |= (values < POSSIBLE_REFLECTANCE[0]) | (values > POSSIBLE_REFLECTANCE[1])
         values[zero] = np.nan
     return bands
@@ -62,7 +63,8 @@ def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np
             file = _opened(address, files.version, threading.get_ident())
             values = _on_grid(file, list(layers.values()), grid)
             for (name, layer), band in zip(layers.items(), values, strict=True):
-                band[band == np.float32(layer.nodata)] = np.nan
+                if layer.nodata is not None:
+                    band[band == np.float32(layer.nodata)] = np.nan
                 found[name] = band
     return found
 

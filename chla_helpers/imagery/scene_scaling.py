@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..core.errors import Unstated
-from ..spectra.bands import DN_PER_REFLECTANCE, MSI, bands_in
+from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, bands_in
 from .band_order import misfit
 from .scene_files import BROWSER_SCALE, LIST_THE_BANDS, Layer, SceneFiles
 from .scene_names import is_from_browser
 from .scene_options import SceneOptions
-from .scene_pixels import POSSIBLE_REFLECTANCE, probe
+from .scene_pixels import probe
 
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
 OFFSET_SHOWS_ABOVE = 0.08

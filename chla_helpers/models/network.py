@@ -10,7 +10,8 @@ from .fast_tanh import tanh_in_place
 
 # Each activation is gain × tanh(slope × x) + shift, so every network can run as a tanh one.
 ACTIVATIONS = {"tanh": (1.0, 1.0, 0.0), "sigmoid": (0.5, 0.5, 0.5)}
-CHUNK = 16_384
+PART_UNITS = 32  # Earth Engine caps a tile at 80 MiB. With 256² doubles a unit, these take 16 MiB.
+CHUNK = 30_000
 CACHE_FLOATS = 120_000  # hidden values that fit a core's own cache
 
 
@@ -52,7 +53,7 @@ def forward(
 
 
 def narrow_parts(
-    hidden: np.ndarray, output: np.ndarray, units: int
+    hidden: np.ndarray, output: np.ndarray, units: int = PART_UNITS
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The layers of networks of at most `units` each, whose outputs add up to this one's."""
     weights, bias = output[:, :-1], output[:, -1:]
@@ -82,5 +83,5 @@ def glorot(inputs: int, hidden: int, rng: np.random.Generator) -> np.ndarray:
 
 
 def chunks(pixels: int) -> list[slice]:
-    """Runs of pixels whose features fit a core's own cache. No pixels make one empty run."""
+    """Runs of pixels whose features stay in the processor's cache. No pixels make one empty run."""
     return [slice(first, first + CHUNK) for first in range(0, pixels or 1, CHUNK)]

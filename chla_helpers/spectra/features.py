@@ -1,5 +1,6 @@
 """Model inputs named as text, such as `nd(B5,B4)` or `level(B4-B11)`: a model holds no code."""
 
+import math
 import re
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -15,6 +16,11 @@ SOFTNESS = 0.001
 _FLOOR = 1e-4
 
 
+def _log10(values: Band) -> Band:
+    """NumPy vectorises the natural logarithm on more processors."""
+    return np.log(values) * math.log10(math.e)
+
+
 def _positive(band: Band) -> Band:
     return np.maximum(band, _FLOOR)
 
@@ -28,7 +34,7 @@ def _soft(band: Band) -> Band:
 
 
 def _signed_log(values: Band) -> Band:
-    return np.sign(values) * np.log10(1 + abs(values))
+    return np.sign(values) * _log10(1 + abs(values))
 
 
 def _relative_height(left: Band, middle: Band, right: Band) -> Band:
@@ -40,16 +46,16 @@ FORMS: dict[str, Callable[..., Band]] = {
     "height": _relative_height,
     "peak": lambda left, middle, right: _signed_log((middle - 0.5 * (left + right)) / 0.002),
     "three_band": lambda a, b, c: _signed_log(15 * (1 / _soft(a) - 1 / _soft(b)) * _soft(c)),
-    "level": lambda band: np.log10(_soft(band)),
+    "level": lambda band: _log10(_soft(band)),
     "ratio": lambda first, second: first / _positive(second),
     "difference": lambda first, second: first - second,
-    "log": lambda band: np.log10(_positive(band)),
-    "log_ratio": lambda first, second: np.log10(_positive(first) / _positive(second)),
-    "over_log": lambda first, second: first / np.log10(np.minimum(_positive(second), 0.99)),
+    "log": lambda band: _log10(_positive(band)),
+    "log_ratio": lambda first, second: _log10(_positive(first) / _positive(second)),
+    "over_log": lambda first, second: first / _log10(np.minimum(_positive(second), 0.99)),
     "ratio_of_logs": lambda first, second: (
-        np.log10(_positive(first)) / np.log10(np.minimum(_positive(second), 0.99))
+        _log10(_positive(first)) / _log10(np.minimum(_positive(second), 0.99))
     ),
-    "times_log": lambda first, second: first * np.log10(_positive(second)),
+    "times_log": lambda first, second: first * _log10(_positive(second)),
 }
 _BAND = r"B\d+A?(?:-B\d+A?)?"  # a band, or one less another
 _CALL = re.compile(rf"({'|'.join(FORMS)})\(({_BAND}(?:,{_BAND})*)\)")
