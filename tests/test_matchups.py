@@ -158,7 +158,7 @@ def test_the_demo_has_about_600_matchups(demo):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("hong-kong-table", 292), ("gloria", 2755), ("harsha", 34)]
+    ("name", "count"), [("hong-kong-table", 291), ("gloria", 2753), ("harsha", 34)]
 )
 def test_real_studies_give_their_known_counts(data, workspace, name, count):
     assert len(ch.load_study(name, workspace).matchups()) == count

@@ -16,7 +16,7 @@ from ..spectra.flags import CLOUD, FLAGS, GLINT, LAND, NO_DATA, SCUM, is_water
 MATCHED, MATCHED_BY_DATE = "matched", "matched by date only"
 MATCHED_FATES = [MATCHED, MATCHED_BY_DATE]
 OUTSIDE_WINDOW = "outside the window"
-_BLOCKED = {CLOUD: "cloud", SCUM: FLAGS[SCUM], LAND: "land", NO_DATA: "outside the scene"}
+BLOCKED = {CLOUD: "cloud", SCUM: FLAGS[SCUM], LAND: "land", NO_DATA: "outside the scene"}
 _POSITION = ["longitude", "latitude"]
 
 # Takes points (granule, longitude, latitude) and a window width. Gives each point's pixels.
@@ -43,12 +43,12 @@ def match(
         nearest_first = found.sort_values("gap_hours", key=abs, kind="stable")
         best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(best.drop(columns=[*_POSITION, "exact", "same_day"]))
-        for flag, words in _BLOCKED.items():
+        for flag, words in BLOCKED.items():
             reject(ledger, ledger["flags"] == flag, words)
         # `reject` gives a fate to the rows that have none yet, and a match is a fate too.
         reject(ledger, ledger.index.isin(best.index[best.exact]), MATCHED)
         reject(ledger, ledger["flags"].notna(), MATCHED_BY_DATE)
-    reject(ledger, True, _BLOCKED[NO_DATA])
+    reject(ledger, True, BLOCKED[NO_DATA])
     nearest = nearby.sort_values("gap_hours", key=abs).groupby("sample").gap_hours.first()
     too_far = nearest.reindex(ledger.index).where(ledger.fate == OUTSIDE_WINDOW)
     ledger["gap_hours"] = too_far.fillna(ledger.get("gap_hours", np.nan))
@@ -100,7 +100,7 @@ def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:
 
 def _in_order(pixels: pd.DataFrame) -> pd.DataFrame:
     """Clear water first, and then the reason that best explains a failure."""
-    rank = {flag: place for place, flag in enumerate(_BLOCKED, 1)}
+    rank = {flag: place for place, flag in enumerate(BLOCKED, 1)}
     return pixels.sort_values("flags", key=lambda flags: flags.map(rank).fillna(0), kind="stable")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
-from ..core.settings import MatchupTable
+from ..core.settings import MatchupTable, Preprocessing
 from ..field.cells import numbers
 from ..field.dates import read_times
 from ..field.fates import KEPT, mark_repeats, reject
@@ -18,8 +18,15 @@ from ..field.samples import Sifted, locate, open_table, sift_table, together
 from ..field.table_files import read_table
 from ..field.tables import Table
 from ..field.units import split_unit
-from ..spectra.bands import DN_PER_REFLECTANCE, band_name, bands_in, deglint, sensor_of
-from .matching import MATCHED_BY_DATE, OUTSIDE_WINDOW
+from ..spectra.bands import (
+    DN_PER_REFLECTANCE,
+    POSSIBLE_REFLECTANCE,
+    band_name,
+    bands_in,
+    sensor_of,
+)
+from ..spectra.flags import preprocess
+from .matching import BLOCKED, MATCHED_BY_DATE, OUTSIDE_WINDOW
 
 _TO_REFLECTANCE = {"reflectance": 1.0, "rrs": np.pi, "dn": 1 / DN_PER_REFLECTANCE}
 
@@ -27,7 +34,7 @@ _TO_REFLECTANCE = {"reflectance": 1.0, "rrs": np.pi, "dn": 1 / DN_PER_REFLECTANC
 def read_matchup_table(
     paths: Sequence[Path],
     form: MatchupTable,
-    glint: float = 0.5,
+    steps: Preprocessing,
     stations: Path | None = None,
     details: Path | None = None,
     sensor: str | None = None,
@@ -39,6 +46,22 @@ def read_matchup_table(
     reject(rows, rows[bands].isna().any(axis=1), "a band is missing")
     if form.require_positive:
         reject(rows, (rows[bands] <= 0).any(axis=1), "a band is zero or negative")
+    camera = sensor_of(rows, sensor)
+    if form.glint_corrected is None and steps.glint and camera.dark in bands:
+        raise Unstated(
+            f"{paths[0].name} has B11, and maps will have {steps.glint:g} × B11 taken from each "
+            "band. If its bands are plain L2A, state glint_corrected = false to treat them alike; "
+            "if that was already done, state glint_corrected = true.",
+            "glint_corrected",
+            ["false", "true"],
+        )
+    glint = steps.glint if form.glint_corrected is False else 0
+    can_mask = steps.water_mask and {camera.green, camera.dark} <= set(bands)
+    steps = steps.model_copy(update={"glint": glint, "water_mask": can_mask})
+    pixels = preprocess({band: rows[band].to_numpy() for band in bands}, steps, sensor)
+    rows = rows.assign(**pixels)
+    for flag, words in BLOCKED.items():
+        reject(rows, rows["flags"] == flag, words)
     reject(rows, rows.station == "", "no station or position")
     if form.image_date:
         reject(rows, ~(rows.gap_hours.abs() <= 24 * form.max_gap_days), OUTSIDE_WINDOW)
@@ -46,17 +69,7 @@ def read_matchup_table(
         mark_repeats(rows, ["station", "time", "value"], "a nearer image shows the same sample")
     if not form.keep_repeats:
         mark_repeats(rows, ["station", "time", "value", *bands], "repeats an earlier row")
-    rows = rows.sort_index().replace({"fate": {KEPT: MATCHED_BY_DATE}})
-    if form.glint_corrected is None and glint and sensor_of(rows, sensor).dark in bands:
-        raise Unstated(
-            f"{paths[0].name} has B11, and maps will have {glint:g} × B11 taken from each band. If "
-            "its bands are plain L2A, state glint_corrected = false to treat them alike; if that "
-            "was already done, state glint_corrected = true.",
-            "glint_corrected",
-            ["false", "true"],
-        )
-    corrected = deglint(rows, glint, sensor) if form.glint_corrected is False else rows
-    return Sifted(corrected, sifted.understood)
+    return Sifted(rows.sort_index().replace({"fate": {KEPT: MATCHED_BY_DATE}}), sifted.understood)
 
 
 def _joined(table: Table, details: Path | None, form: MatchupTable) -> Table:
@@ -84,7 +97,7 @@ def _rows(table: Table, form: MatchupTable) -> Sifted:
     if spectra.median().max() > 2:
         message = f'{table.name}: the bands are far above 1. State reflectance = "dn".'
         raise Unstated(message, "reflectance", ["dn"])
-    rows = rows.join(spectra.where(spectra.gt(-0.5) & spectra.lt(6)))
+    rows = rows.join(spectra.where(spectra.clip(*POSSIBLE_REFLECTANCE) == spectra))
     image_day = rows.date
     if form.image_date:
         header = table.named(form.image_date)
