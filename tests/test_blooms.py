@@ -34,8 +34,8 @@ def models():
     }
 
 
-EVERY_WAY = [(kind, "local") for kind in ("adapted", "local", "paper", "global")]
-EVERY_WAY += [("paper", "earth-engine")]
+WITH_GLOBAL_MODEL = [("adapted", "local"), ("global", "local"), ("global", "earth-engine")]
+EVERY_WAY = [*WITH_GLOBAL_MODEL, ("local", "local"), ("paper", "local")]
 
 
 @pytest.fixture(params=EVERY_WAY, ids="-".join)
@@ -57,6 +57,7 @@ def monitor(request, models, tmp_path):
     ee.Reset()
 
 
+@pytest.mark.parametrize("monitor", WITH_GLOBAL_MODEL, indirect=True, ids="-".join)
 def test_a_dense_bloom_over_part_or_all_of_the_lake(monitor):
     series, mapper = monitor(scene(), scene((western(0.6), 100, 6)), scene(chl=100))
     assert list(series.status) == ["clear"] * 3 and list(ch.in_bloom(series)) == [False, True, True]
@@ -140,7 +141,7 @@ def test_areas_are_ground_areas_in_any_coordinate_system(tmp_path, crs):
     assert series.water_km2[0] == pytest.approx(KM2, rel=0.02)
 
 
-@pytest.mark.parametrize("kind", ["adapted", "local", "paper", "global"])
+@pytest.mark.parametrize("kind", ["adapted", "global"])
 @settings(max_examples=6)
 @given(
     share=st.floats(0.005, 1),

@@ -105,7 +105,7 @@ def test_composites_and_area_statistics_equal_the_local_ones(demo, remote, model
 
 def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
     # These scenes lack SCL. Earth Engine's always have it, so no shadow is estimated there.
-    monkeypatch.setattr(shadow, "_tile_shadow", lambda *_: None)
+    monkeypatch.setattr(shadow, "_tile_shadow", lambda *_: np.zeros(1))
     local = ch.load_study("parana", tmp_path / "local")
     scenes = [
         from_file(p, f"{p.stem}T140000Z", "21JUK", -1000) for p in sorted(data.glob("parana/*.tif"))
@@ -308,7 +308,7 @@ def test_the_project_comes_from_the_form_then_a_secret_then_the_environment(monk
 
 
 def test_the_self_check_passes_and_runs_once(remote, server):
-    assert "agrees" in self_check(remote.imagery, remote.imagery.test_model)
+    assert "agrees" in self_check(remote.imagery, remote.imagery.test_model())
     server.requests.clear()
     changed(remote).imagery.check()
     assert server.requests == []

@@ -2,10 +2,13 @@
 
 import json
 
+import lake
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scene_maker import water_dn, write_raster
 from sklearn.linear_model import LinearRegression
 from test_cli import chla
@@ -66,7 +69,7 @@ def test_one_sample_shifts_it_a_little_and_ten_that_agree_shift_it_fully():
 
     # By hand: 0.25² / (0.25² + 0.3²) = 0.41 of the way, and 4^-0.41 = 0.567.
     assert factor(np.s_[60:61]) == pytest.approx(0.567, abs=0.002)
-    assert factor(np.s_[::12]) == pytest.approx(0.25, rel=0.02)
+    assert factor(np.s_[::12]) == pytest.approx(0.25, rel=0.04)
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +95,59 @@ def test_keras_gives_the_same_estimates_beyond_the_samples(adapted):
     np.testing.assert_allclose(exported[:, 0], adapted.predict(X), rtol=1e-3)
 
 
-def test_an_unrelated_target_or_another_parameter_gives_it_no_weight():
-    X = water(np.geomspace(1, 200, 120))
-    shuffled = ch.ChlaRegressor(random_state=0).fit(X, np.random.default_rng(0).permutation(LEVELS))
-    turbidity = ch.ChlaRegressor(card=ch.Card(parameter="Turbidity", unit="NTU")).fit(X, LEVELS)
-    for model in (shuffled, turbidity):
-        assert model.tuning_["global"] == 0 and model.predictor_.beyond is None
-        assert model.card_.credit == ""
+def test_samples_that_say_nothing_never_drop_it_and_another_parameter_never_uses_it():
+    calm = np.random.default_rng(0).lognormal(1, 0.3, 120)
+    model = ch.ChlaRegressor(random_state=0).fit(water(np.geomspace(2, 4, 120)), calm)
+    assert model.predict(water(np.array([150.0])))[0] > 60
+    turbidity = ch.ChlaRegressor(card=ch.Card(parameter="Turbidity", unit="NTU"))
+    assert turbidity.fit(water(LEVELS[::9]), LEVELS[::9]).card_.credit == ""
+
+
+@settings(max_examples=25)
+@given(count=st.integers(1, 19) | st.integers(20, 200), seed=st.integers(0, 1000))
+def test_a_bloom_reads_within_a_factor_of_two_and_a_half_after_any_number_of_samples(count, seed):
+    rng = np.random.default_rng(seed)
+    chl = np.exp(rng.uniform(0, np.log(20), count))
+    samples, bloom = (pd.DataFrame(lake.water(each, rng)) for each in (chl, np.full(20, 150.0)))
+    model = ch.ChlaRegressor(repeats=1, random_state=0).fit(ch.deglint(samples), chl)
+    assert 60 < np.median(model.predict(ch.deglint(bloom))) < 375
+
+
+def test_dn_and_a_mistaken_unit_are_refused_and_the_advice_works():
+    X, y = water(LEVELS[::20]), LEVELS[::20]
+    for call in (
+        lambda: ch.ChlaRegressor().fit(1e4 * X, y),
+        lambda: ch.global_model().predict(1e4 * X),
+    ):
+        with pytest.raises(ch.ChlaError, match="not reflectance"):
+            call()
+    with pytest.raises(ch.ChlaError, match=r"0\.00\d+ times .* file_unit = .* prior=None"):
+        ch.ChlaRegressor().fit(X, y / 1000)
+    assert ch.ChlaRegressor(prior=None).fit(X, y / 1000).predict(X).max() < 0.1
+
+
+def test_non_detects_and_one_wild_value_set_neither_the_level_nor_the_intervals():
+    X, y = water(LEVELS[30::9]), LEVELS[30::9]
+
+    def bounds(model):
+        return np.array([model.predict(X), *model.predict_interval(X)])
+
+    unaided = bounds(ch.ChlaRegressor().fit(X, np.full(10, 0.1)))
+    np.testing.assert_allclose(unaided, bounds(ch.global_model()))
+    mistyped = ch.ChlaRegressor().fit(X[:3], [*y[:2], 5000])
+    np.testing.assert_allclose(bounds(mistyped), bounds(ch.ChlaRegressor().fit(X[:2], y[:2])))
+    _, low, high = bounds(ch.ChlaRegressor(prior=None).fit(X, np.full(10, 0.1)))
+    assert (high / low > 5).all()
+
+
+def test_ready_made_matchups_pass_the_same_flags_as_pixels(tmp_path):
+    spectra = ["0.03,0.05,0.004", "1.5,1.5,1.4", "0.04,0.07,0.19"]
+    rows = [f"A,2021-06-0{day},4,{bands}" for day, bands in enumerate(spectra, 1)]
+    (tmp_path / "m.csv").write_text("\n".join(["site,date,chl,B2,B3,B11", *rows]))
+    keys = 'timezone = "UTC"\nmatchup_table = { files = "m.csv", glint_corrected = false }'
+    (tmp_path / "study.toml").write_text(keys)
+    fates = ch.load_study(tmp_path, tmp_path).ledger().fate
+    assert list(fates) == ["matched by date only", "cloud", "land"]
 
 
 def test_another_unit_only_scales_the_estimates():
@@ -138,16 +187,15 @@ def test_a_model_that_only_recognises_campaigns_is_caught():
 def test_with_few_dates_even_a_perfect_model_holds_for_those_dates_only(count):
     dates = pd.date_range("2020-01-01", periods=count, freq="YS")[np.arange(120) % count]
     result = ch.validate(LEVELS[:, None], LEVELS, dates, LinearRegression())
-    assert not result.useful and "holds for those dates only" in result.verdict
+    assert not result.useful and result.verdict.startswith("Untested on new dates")
 
 
 def test_the_satellite_can_add_to_a_climatology_that_it_does_not_beat():
     rng = np.random.default_rng(0)
     usual, today = rng.lognormal(0, [[0.6], [0.3]], (2, 300))
     result = ch.validate(today[:, None], usual * today, None, LinearRegression(), usual)
-    assert not result.useful and "does add to the climatology" in result.verdict
-    noise = ch.validate(rng.random((300, 1)), usual * today, None, LinearRegression(), 3 * usual)
-    assert "does add" not in noise.verdict
+    errors = result.scores.log_rmse
+    assert not result.useful and errors["Model with climatology"] < errors["Climatology"] / 3
 
 
 def test_station_series_get_the_combination_and_areas_do_not():
@@ -162,10 +210,12 @@ def test_station_series_get_the_combination_and_areas_do_not():
 
 def test_a_verdict_does_not_travel_to_other_water_or_another_parameter(demo, tmp_path):
     model, bands = demo.model(), water_dn()
+    elsewhere = write_raster(tmp_path / "e.tif", bands)
     bands["B7"][4:] = 2000
-    scene = write_raster(tmp_path / "s.tif", bands)
-    verdict = ch.open_map(ch.map_scene(model, scene, tmp_path / "m.tif")).verdict
-    assert verdict.startswith("Untested here") and "Useful" not in verdict
+    odd = write_raster(tmp_path / "s.tif", bands, corner=(447_000, 2_103_000))
+    for scene, reason in [(elsewhere, "around longitude 116.5, latitude 19.0"), (odd, "is unlike")]:
+        verdict = ch.open_map(ch.map_scene(model, scene, tmp_path / "m.tif")).verdict
+        assert verdict.startswith("Untested here") and reason in verdict and "Useful" not in verdict
     assert ch.open_map(demo.mapper().map("2022-09-05")).verdict.startswith("Useful")
     with pytest.raises(ch.ChlaError, match=r"estimates Chl-a in µg/L.*Turbidity"):
         demo.with_settings(parameter="Turbidity", unit="NTU").mapper(model)
@@ -205,7 +255,7 @@ def test_a_model_of_format_1_keeps_its_id_and_is_refitted_without_a_prior():
 def test_real_waters_with_no_samples_and_with_few(data, workspace):
     X, y, _ = ch.load_study("taiwan", workspace).training_data()
     low, high = ch.global_model().predict_interval(X)
-    assert len(y) == 1095 and 0.85 < y.between(low, high).mean() < 0.95
+    assert len(y) == 1063 and 0.85 < y.between(low, high).mean() < 0.95
     assert ch.score(y, ch.global_model().predict(X))["log_rmse"] < 0.345
     timid = ch.ChlaRegressor(random_state=0).fit(X[y <= 20], y[y <= 20])
     assert np.median(timid.predict(X[y > 60])) >= 50

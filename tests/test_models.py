@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scene_maker import water_dn, write_raster
 from sklearn import metrics
 from sklearn.model_selection import GroupKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -73,7 +74,9 @@ def test_saved_and_exported_models_agree(demo, kind, request, tmp_path):
     np.testing.assert_allclose(exported[:, 0], fitted.predict(X), rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize(("folder", "name"), [("v1", "bp"), ("v1", "reliable"), ("v2", "adapted")])
+@pytest.mark.parametrize(
+    ("folder", "name"), [("v1", "bp"), ("v1", "reliable"), ("v2", "adapted"), ("v3", "adapted")]
+)
 def test_a_model_of_an_earlier_format_still_opens_whole(folder, name, tmp_path):
     expected = json.loads((FIXTURES / folder / "expected.json").read_text())
     loaded, X = ch.load_model(FIXTURES / folder / f"{name}.json"), pd.DataFrame(expected["X"])
@@ -86,6 +89,17 @@ def test_a_model_of_an_earlier_format_still_opens_whole(folder, name, tmp_path):
         True,
     ]
     assert ch.load_model(loaded.save(tmp_path / "again.json")).hash == loaded.hash
+
+
+@pytest.mark.parametrize("name", ["v1/reliable", "v2/adapted", "v3/adapted"])
+def test_nothing_overwrites_a_stored_models_estimate_on_a_map(name, tmp_path):
+    model, bands = ch.load_model(FIXTURES / f"{name}.json"), water_dn()
+    bands["B5"] = bands["B5"] * np.linspace(0.5, 6, 12)
+    scene = ch.open_scene(write_raster(tmp_path / "s.tif", bands))
+    layers = ch.open_map(ch.map_scene(model, scene, tmp_path / "m.tif"))
+    expected = model.predict(ch.deglint(scene).to_dataframe(["y", "x"]))
+    np.testing.assert_allclose(layers.estimate.values.ravel(), expected, rtol=1e-3)
+    assert not (layers["flags"].astype(int) & 64).any()
 
 
 def test_a_version_1_study_file_still_opens_whole(tmp_path):
@@ -102,7 +116,7 @@ def test_a_version_1_study_file_still_opens_whole(tmp_path):
     [
         (lambda text: text[:-40], "damaged"),
         (lambda text: text.replace('"weights": [', '"weights": [1, ', 1), "checksum"),
-        (lambda text: text.replace('"format": 3', '"format": 4'), "newer release"),
+        (lambda text: text.replace('"format": 4', '"format": 5'), "newer release"),
         (lambda text: "[1, 2]", "not a saved model"),
     ],
 )

@@ -128,8 +128,8 @@ def test_a_rerun_reads_and_maps_only_the_new_scene(tmp_path, monkeypatch):
         mapper.map(days[-1])
         return table
 
-    weekly(lake.study_of(tmp_path, sloping_scenes(14)))
-    write_raster(tmp_path / "20231021T030000.tif", lake.scene((lake.western(0.1), lake.MUD, 5)))
+    weekly(lake.study_of(tmp_path, sloping_scenes(16)))
+    write_raster(tmp_path / "20231031T030000.tif", lake.scene((lake.western(0.1), lake.MUD, 5)))
     read, mapped, original = set(), [], (LocalScene.read, from_archive.map_layers)
 
     def spy(scene, *what):
@@ -139,7 +139,7 @@ def test_a_rerun_reads_and_maps_only_the_new_scene(tmp_path, monkeypatch):
     monkeypatch.setattr(LocalScene, "read", spy)
     monkeypatch.setattr(from_archive, "map_layers", lambda *a: mapped.append(1) or original[1](*a))
     again = weekly(ch.load_study(tmp_path, tmp_path / "workspace"))
-    assert read == {"20231021T030000.tif"} and len(mapped) == 2  # its totals, and its map
+    assert read == {"20231031T030000.tif"} and len(mapped) == 2  # its totals, and its map
     pd.testing.assert_frame_equal(again, series_of(ch.load_study(tmp_path, tmp_path / "fresh")))
 
 

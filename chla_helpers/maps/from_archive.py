@@ -102,7 +102,9 @@ class Mapper:
         grid = self.imagery.grid(outline)
         ids = [granule for day in days for granule in self.imagery.ids_on(day)]
         dates = " ".join(f"{pd.Timestamp(day):%Y-%m-%d}" for day in days)
-        tags = map_tags(self.model, ids, dates, self.simulated, self.imagery.sees_shadow(days))
+        tags = map_tags(
+            self.model, grid, ids, dates, self.simulated, self.imagery.sees_shadow(days)
+        )
 
         def write(path: Path) -> None:
             pixels, blocks = grid.width * grid.height * len(days), len(grid.windows(BLOCK))

@@ -67,6 +67,7 @@ def map_scene(
 
     tags = map_tags(
         model,
+        Grid.of(scene),
         scenes=scene.attrs.get("scenes", []),
         date=scene.attrs.get("date", ""),
         simulated=scene.attrs.get("simulated", False),

@@ -6,23 +6,17 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from ..core.errors import ChlaError
-from ..models.fitted_network import FittedNetwork
-from ..models.global_model import GlobalModel
 from ..models.network import chunks
-from ..models.prior import global_network
 from ..models.regressor import Model
 from ..spectra.bands import Band, Bands, require_bands
 from ..spectra.flags import (
     NOT_POSITIVE,
     SCUM,
-    SECOND_OPINION,
     UNFAMILIAR,
     is_trusted,
     is_water,
     preprocess,
 )
-
-MOST_ABOVE_GLOBAL = 4  # it seldom reads lower than a quarter of the truth
 
 
 def require_sensor(model: Model, sensor: str) -> None:
@@ -39,7 +33,8 @@ def map_layers(model: Model, scene: Bands) -> dict[str, Band]:
     pixels = preprocess(scene, model.card_.preprocessing, model.card_.sensor)
 
     def estimated(water: Mapping[str, Band]) -> dict[str, Band]:
-        estimate, oddness = _estimate_and_oddness(fitted, water)
+        columns = fitted.columns(water)
+        estimate, oddness = fitted.estimate(columns), fitted.oddness(columns)
         found = {"estimate": estimate, "oddness": oddness}
         if fitted.residuals.size:
             found["low"], found["high"] = fitted.interval(estimate, oddness)
@@ -48,48 +43,8 @@ def map_layers(model: Model, scene: Bands) -> dict[str, Band]:
     inputs = {band: pixels[band] for band in fitted.inputs}
     layers = _only_where(is_water(pixels["flags"]), estimated, inputs)
     unfamiliar = layers.pop("oddness") > 1
-    layers["flags"] = np.where(unfamiliar, pixels["flags"] + UNFAMILIAR, pixels["flags"])
-    if own_part := fitted.global_part:  # which already lifts it in a bloom
-        layers = _with_second_opinion(layers, own_part, pixels, unfamiliar, lift_above=None)
-    elif not isinstance(model, GlobalModel) and (wide := global_network(model.card_, pixels)):
-        layers = _with_second_opinion(
-            layers, wide, pixels, unfamiliar, lift_above=fitted.global_ceiling or 0.0
-        )
-    not_positive = layers["estimate"] <= 0
-    return layers | {
-        "flags": np.where(not_positive, layers["flags"] + NOT_POSITIVE, layers["flags"])
-    }
-
-
-def _with_second_opinion(
-    layers: dict[str, Band],
-    wide: FittedNetwork,
-    pixels: Mapping[str, Band],
-    unfamiliar: Band,
-    lift_above: float | None,
-) -> dict[str, Band]:
-    """A network can say anything of water it never saw, so the global model bounds it there."""
-
-    def bounded(doubted: Mapping[str, Band]) -> dict[str, Band]:
-        second, _ = _estimate_and_oddness(wide, doubted)
-        estimate = np.maximum(second, np.minimum(doubted["own"], MOST_ABOVE_GLOBAL * second))
-        low, high = wide.interval(estimate, oddness=1)
-        return {"second": second, "estimate": estimate, "low": low, "high": high}
-
-    own = layers["estimate"]
-    new = _only_where(
-        unfamiliar, bounded, {band: pixels[band] for band in wide.inputs} | {"own": own}
-    )
-    changed = own > MOST_ABOVE_GLOBAL * new["second"]
-    if lift_above is not None:  # or a lake that the global model reads too high would bloom
-        changed = changed | ((own < new["second"]) & (new["second"] > lift_above))
-    new["flags"] = layers["flags"] + SECOND_OPINION
-    return {name: np.where(changed, new[name], old) for name, old in layers.items()}
-
-
-def _estimate_and_oddness(fitted: FittedNetwork, pixels: Mapping[str, Band]) -> tuple[Band, Band]:
-    columns = fitted.columns(pixels)
-    return fitted.estimate(columns), fitted.oddness(columns)
+    flags = np.where(unfamiliar, pixels["flags"] + UNFAMILIAR, pixels["flags"])
+    return layers | {"flags": np.where(layers["estimate"] <= 0, flags + NOT_POSITIVE, flags)}
 
 
 def _only_where(

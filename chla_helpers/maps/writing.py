@@ -16,7 +16,7 @@ MOSTLY = 0.5
 
 
 def map_tags(
-    model: Model, scenes: Iterable[str], date: str, simulated: bool, shadow_masked: bool
+    model: Model, grid: Grid, scenes: Iterable[str], date: str, simulated: bool, shadow_masked: bool
 ) -> dict[str, str]:
     card = model.card_
     tags = {
@@ -25,7 +25,7 @@ def map_tags(
         "date": date,
         "scenes": " ".join(scenes),
         "model": model.hash,
-        "verdict": card.verdict + ("" if shadow_masked else f" {NO_SHADOW_MASK}"),
+        "verdict": card.verdict_at(grid.degrees) + ("" if shadow_masked else f" {NO_SHADOW_MASK}"),
         "flags": "; ".join(f"{bit} = {words}" for bit, words in FLAGS.items()),
     }
     if card.credit:

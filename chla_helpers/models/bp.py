@@ -12,7 +12,6 @@ from ..spectra.features import feature_matrix
 from . import network
 from .card import Card
 from .fitted_network import FittedNetwork
-from .prior import with_ceiling
 from .regressor import Model, Rows
 from .scaling import ScaledRows, train_each
 from .weight_search import search
@@ -139,7 +138,7 @@ class BPRegressor(Model):
     ) -> Self:
         names = list(self.features or bands)
         fitted = FittedNetwork.trained_on(rows, names, weights, self.activation)
-        self.predictor_, self.history_ = with_ceiling(fitted, self.card_, bands), history
+        self.predictor_, self.history_ = fitted, history
         return self
 
     def calibrate(self, X: Rows, y: ArrayLike) -> Self:

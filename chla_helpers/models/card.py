@@ -1,11 +1,14 @@
 """What a model says about itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 
+import shapely
+
 from ..core.settings import Preprocessing, Section, SensorName, validated
 
+NEARBY_DEGREES = 0.1
 NOT_VALIDATED = "This model has not been validated."
 # The others come from fitting and validation.
 STATED_FIELDS = {"parameter", "unit", "sensor", "preprocessing", "simulated"}
@@ -31,6 +34,8 @@ class Card(Section):
         Those of `validate`. A study fills them in, and fitting again clears them.
     trained_until : date or None
         The day of the last training sample. A study fills it in, to tell which samples are new.
+    trained_in : list of float or None
+        West, south, east and north of the samples. A map elsewhere does not get the verdict.
     credit : str
         Names the data behind the global model, wherever that is used.
 
@@ -50,7 +55,19 @@ class Card(Section):
     useful: bool | None = None
     with_climatology: list[float] | None = None
     trained_until: date | None = None
+    trained_in: list[float] | None = None
     credit: str = ""
+
+    def verdict_at(self, bounds: Sequence[float]) -> str:
+        """For a map with these edges in degrees."""
+        if self.trained_in is None:
+            return self.verdict
+        west, south, east, north = self.trained_in
+        trained = shapely.MultiPoint([(west, south), (east, north)]).envelope
+        if shapely.dwithin(trained, shapely.box(*bounds), NEARBY_DEGREES):
+            return self.verdict
+        place = f"longitude {(west + east) / 2:.1f}, latitude {(south + north) / 2:.1f}"
+        return f"Untested here: the model was trained elsewhere, around {place}."
 
 
 def card_for(X: object, stated: Card | Mapping[str, Any] | None) -> Card:

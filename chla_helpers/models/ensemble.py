@@ -3,6 +3,8 @@
 from typing import Literal, Self
 
 import numpy as np
+import pandas as pd
+import scipy.linalg
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
@@ -14,11 +16,11 @@ from . import backprop, network, prior
 from .bp import seed_of
 from .card import Card
 from .distil import distil, mean_network
-from .fitted_network import FittedNetwork
+from .fitted_network import Correction, FittedNetwork
 from .global_model import global_model
 from .regressor import Model, Rows
 from .scaling import ScaledRows, Scaling
-from .splits import FEWEST_GROUPS, folds, group_codes
+from .splits import FEWEST_GROUPS, enough_groups, folds, group_codes
 from .weight_search import search
 from .widths import Widths
 
@@ -27,7 +29,12 @@ SNAPSHOTS = 10
 ROBUST_BEYOND = 0.3  # standard deviations of the log target
 STORED_RESIDUALS = 2000
 DISTILLED_UNITS = 32
-FEWEST_FOR_A_NETWORK = 20  # beside the global model
+FEWEST_FOR_A_NETWORK = 20
+# What is believed before any sample is seen, as standard deviations in log10.
+LAKE_BIAS = 0.25  # of the global model, on a whole water body
+SAMPLE_ERROR = 0.3  # of one sample about that
+SLOPE_DOUBT = 0.5
+MISTAKEN_UNIT = 20  # times the global model's level, or that share of it
 # With fewer than these, the global model's errors fill in for those that the samples cannot show.
 ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 30, 8
 
@@ -35,9 +42,9 @@ ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 30, 8
 class ChlaRegressor(Model):
     """The model to rely on: positive estimates with intervals, tuned inside its training rows.
 
-    For Chl-a from Sentinel-2 it starts from the global model. One sample shifts that a little. From
-    20 on, a local ensemble is trained too, and held-out groups decide the weight of each. Beyond
-    the range of the samples it follows the global model.
+    In logs, it is a base, plus a level, plus a bounded correction that fades out beyond the
+    samples' range. The base is the global model for Chl-a from Sentinel-2, and otherwise a line on
+    the best index. The correction is a slope and, from 20 samples, an ensemble of networks.
 
     Each member of the ensemble leaves out one fold of the groups. Those folds choose the weight
     decay and when to stop, and their errors calibrate the intervals.
@@ -62,13 +69,12 @@ class ChlaRegressor(Model):
         What is estimated. The default is Chl-a in µg/L, after the default preprocessing.
     prior : {"global", None}
         None learns from the local samples alone. So does a model of another parameter or sensor,
-        one that lacks any of B2 to B5 and B8, and one whose samples show no relation to the global
-        model's estimates.
+        and one that lacks any of B2 to B5 and B8.
 
     Attributes
     ----------
     tuning_ : dict
-        What the folds chose, with the weights of the "global" and the "local" model.
+        The "level", the "slope", the weight of the "network", and what its folds chose.
     card_ : Card
 
     Examples
@@ -125,60 +131,61 @@ class ChlaRegressor(Model):
             return self._fit(bands, np.log10(y), group_codes(groups, len(y)))
 
     def _fit(self, bands: Bands, logs: np.ndarray, codes: np.ndarray) -> Self:
-        self.tuning_: dict[str, float] = {"global": 0.0, "local": 0.0}
-        if wide := prior.global_network(self.card_, bands) if self.prior else None:
-            wide_logs = np.log10(wide.estimate(wide.columns(bands, float)))
-            if prior.is_related(logs, wide_logs, codes):
-                self.predictor_ = self._adapted(wide, wide_logs, bands, logs, codes)
-                self.card_ = self.card_.model_copy(update={"credit": global_model().card_.credit})
-                return self
-        if len(logs) < 2:
-            raise ChlaError("1 sample can only adapt the global model, which does not apply here.")
-        local = self._local_alone(bands, logs, codes)
-        self.predictor_ = prior.with_ceiling(local, self.card_, bands)
+        base = prior.global_network(self.card_, bands) if self.prior else None
+        if base:
+            self.card_ = self.card_.model_copy(update={"credit": global_model().card_.credit})
+        else:
+            base = prior.best_line(bands, logs, self.card_.sensor)
+        errors = logs - base.logs(bands)
+        used = _sound_rows(logs, errors)
+        self.tuning_: dict[str, float] = {"level": 0, "slope": 0, "network": 0}
+        self.predictor_ = base
+        if used.any():
+            rows = {name: band[used] for name, band in bands.items()}
+            self.predictor_ = self._corrected(
+                base, rows, errors[used], pd.factorize(codes[used])[0]
+            )
         return self
 
-    def _local_alone(self, bands: Bands, logs: np.ndarray, codes: np.ndarray) -> FittedNetwork:
-        local, held_out = self._local_network(bands, logs, codes)
-        mean = logs.mean()
-        trust = self.tuning_["local"] = _trust(held_out - mean, logs - mean, _enough(codes))
-        shrunk = local.changed(target_scale=local.target_scale * trust)
-        return _with_intervals(shrunk, bands, logs, mean + trust * (held_out - mean))
-
-    def _adapted(
-        self,
-        wide: FittedNetwork,
-        wide_logs: np.ndarray,
-        bands: Bands,
-        logs: np.ndarray,
-        codes: np.ndarray,
+    def _corrected(
+        self, base: FittedNetwork, bands: Bands, errors: np.ndarray, codes: np.ndarray
     ) -> FittedNetwork:
-        local, estimates = None, wide_logs[:, None]
-        if len(logs) >= FEWEST_FOR_A_NETWORK:
-            local, held_out = self._local_network(bands, logs, codes)
-            estimates = np.column_stack([wide_logs, held_out])
-        adaptation = prior.adapt(logs, estimates, codes)
-        self.tuning_ |= zip(["global", "local"], adaptation.weights.tolist(), strict=False)
-        self.tuning_["shift"] = adaptation.level - float(adaptation.centres[0])
-        combined = adaptation.level + (estimates - adaptation.centres) @ adaptation.weights
-        fitted = _with_intervals(prior.joined(wide, local, adaptation, logs), bands, logs, combined)
-
-        own_share = min(1, len(logs) / ROWS_FOR_INTERVALS, (codes.max() + 1) / GROUPS_FOR_INTERVALS)
-        if own_share == 1:
-            return fitted
-        own = round(200 * own_share)
-        pooled = [_quantiles(logs - combined, own), _quantiles(wide.residuals, 200 - own)]
-        return fitted.changed(residuals=np.sort(np.concatenate(pooled)), widths=None)
+        if abs(mean := errors.mean()) > np.log10(MISTAKEN_UNIT):
+            raise ChlaError(
+                f"The samples are {10**mean:.2g} times what the global model reads in "
+                f'{self.card_.unit}. If their unit is another, state it, as in file_unit = "mg/L". '
+                'If they are right, set prior = "none" under [training], or pass prior=None.'
+            )
+        # Some lakes are far off, so samples that agree on a large bias are believed.
+        doubt = np.sqrt(LAKE_BIAS**2 + mean**2 * max(0, 1 - 2 / len(errors)))
+        level = _shrunk_slope(np.ones(len(errors)), errors, codes, doubt)
+        logs = base.logs(bands) + level
+        spread = logs - logs.mean()
+        slope = _shrunk_slope(spread, errors - mean, codes, SLOPE_DOUBT)
+        left = errors - level - slope * spread
+        self.tuning_ |= {"level": level, "slope": slope}
+        parts = [base.changed(target_centre=base.target_centre + level)]
+        if len(left) >= FEWEST_FOR_A_NETWORK:
+            local, held_out = self._local_network(bands, left, codes)
+            centred = held_out - left.mean()
+            weight = max(0, _shrunk_slope(centred, left - left.mean(), codes))
+            self.tuning_["network"] = weight = min(weight, 1)
+            parts.append(local.changed(target_scale=weight * local.target_scale, target_centre=0))
+            left = left - weight * centred
+        measured = logs - level + errors
+        bound = abs(errors - level - left).max()  # the largest correction that a sample got
+        fitted = _joined(parts, slope, logs.mean(), bound, measured)
+        return _with_intervals(fitted, bands, measured - left, left, codes)
 
     def _local_network(
         self, bands: Bands, logs: np.ndarray, codes: np.ndarray
     ) -> tuple[FittedNetwork, np.ndarray]:
-        """The distilled ensemble, and each row's log estimate by the members that never saw it."""
+        """The distilled ensemble, and each row's estimate by the members that never saw it."""
         names = water_features([str(name) for name in bands], self.card_.sensor)
         rows = ScaledRows(feature_matrix(names, bands), logs, scaling=Scaling.to_unit_variance)
         z, target = rows.inputs, rows.target
         rng = np.random.default_rng(seed_of(self.random_state))
-        held_out = np.concatenate([folds(_enough(codes), rng) for _ in range(self.repeats)])
+        held_out = np.concatenate([folds(enough_groups(codes), rng) for _ in range(self.repeats)])
 
         candidates = self._train(z, target, held_out, rng)
         estimates = _out_of_fold(candidates, z, held_out)
@@ -230,29 +237,81 @@ def _out_of_fold(candidates: np.ndarray, z: np.ndarray, held_out: np.ndarray) ->
     return total / held_out.sum(axis=0)
 
 
-def _trust(estimates: np.ndarray, target: np.ndarray, codes: np.ndarray) -> float:
-    """The slope of held-out truth on estimate, shrunk by its own uncertainty between groups."""
-    power = estimates @ estimates
-    if power == 0 or (slope := estimates @ target / power) <= 0:
+def _sound_rows(logs: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Neither a detection limit, which a fifth or more of the rows share, nor a wild value."""
+    _, which, counts = np.unique(logs, return_inverse=True, return_counts=True)
+    measured = counts[which] < max(3, len(logs) / 5)
+    gaps = abs(errors - pd.Series(errors[measured]).median())
+    return measured & (gaps < max(3 * SAMPLE_ERROR, 8 * pd.Series(gaps[measured]).median()))
+
+
+def _shrunk_slope(x: np.ndarray, y: np.ndarray, codes: np.ndarray, doubt: float = 0) -> float:
+    """Of y on x through the origin, shrunk towards zero by how unsure it is.
+
+    `doubt` is the size that was expected. With none, only what stands out of the noise is kept.
+    """
+    if (power := x @ x) < 1e-9:
         return 0.0
-    by_group = np.bincount(codes, estimates * (target - slope * estimates))
-    variance = by_group @ by_group / power**2 * len(by_group) / (len(by_group) - 1)
-    return float(np.clip(slope - variance / slope, 0, 1))
+    slope = x @ y / power
+    errors = y - slope * x
+    variance = (errors @ errors + SAMPLE_ERROR**2) / len(y) / power
+    if (groups := codes.max() + 1) >= FEWEST_GROUPS:  # rows of one group share their errors
+        by_group = np.bincount(codes, x * errors)
+        variance = max(variance, by_group @ by_group / power**2 * groups / (groups - 1))
+    expected = doubt**2 or max(0, slope**2 - variance)
+    return float(slope * expected / (expected + variance))
 
 
-def _enough(codes: np.ndarray) -> np.ndarray:
-    """With too few groups to hold any out, each row has to count as one."""
-    return codes if codes.max() + 1 >= FEWEST_GROUPS else np.arange(len(codes))
+def _joined(
+    parts: list[FittedNetwork], slope: float, pivot: float, bound: float, measured: np.ndarray
+) -> FittedNetwork:
+    """The base and any local network as one, whose second output is the correction.
+
+    A spectrum is familiar by the last part's training set.
+    """
+    hiddens, outputs = zip(*(part.layers() for part in parts), strict=True)
+    inputs = scipy.linalg.block_diag(*(layer[:, :-1] for layer in hiddens))
+    hidden = np.column_stack([inputs, np.concatenate([layer[:, -1] for layer in hiddens])])
+    each_output = np.column_stack(
+        [
+            scipy.linalg.block_diag(*(out[:, :-1] for out in outputs)),
+            [out[0, -1] for out in outputs],
+        ]
+    )
+    correction = slope * each_output[0] + each_output[1:].sum(axis=0)
+    correction[-1] -= slope * pivot
+    others = inputs.shape[1] - len(parts[-1].features)
+    stacked = ["features", "centre", "scale", "training_range"]
+    return parts[-1].changed(
+        **{name: np.hstack([getattr(part, name) for part in parts]).tolist() for name in stacked},
+        weights=np.append(hidden, each_output[0]),
+        target_centre=0.0,
+        target_scale=1.0,
+        whitening=np.pad(parts[-1].whitening, (others, 0)),
+        beyond=Correction(
+            weights=correction,
+            bound=bound,
+            lowest=measured.min(),
+            highest=measured.max(),
+            residuals=parts[0].residuals,
+        ),
+    )
 
 
 def _with_intervals(
-    fitted: FittedNetwork, bands: Bands, logs: np.ndarray, held_out: np.ndarray
+    fitted: FittedNetwork, bands: Bands, logs: np.ndarray, errors: np.ndarray, codes: np.ndarray
 ) -> FittedNetwork:
+    """From the held-out estimates and their errors."""
+    own_share = min(len(logs) / ROWS_FOR_INTERVALS, (codes.max() + 1) / GROUPS_FOR_INTERVALS)
+    if own_share < 1:
+        own, usual = round(200 * own_share), global_model().predictor_.residuals
+        return fitted.changed(
+            residuals=np.append(_quantiles(errors, own), _quantiles(usual, 200 - own))
+        )
     oddness = fitted.oddness(fitted.columns(bands))
-    widths = Widths.fitted(held_out, oddness, logs - held_out)
-    residuals = (logs - held_out) / widths.at(held_out, oddness)
-    stored = np.quantile(residuals, np.linspace(0, 1, min(len(logs), STORED_RESIDUALS)))
-    return fitted.changed(widths=widths, residuals=stored)
+    widths = Widths.fitted(logs, oddness, errors)
+    residuals = _quantiles(errors / widths.at(logs, oddness), min(len(logs), STORED_RESIDUALS))
+    return fitted.changed(widths=widths, residuals=residuals)
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

@@ -9,11 +9,11 @@ from ..core.settings import Section, validated
 from .card import Card
 from .fitted_network import Array, FittedNetwork
 
-FORMAT = 3  # earlier formats are the same without some of the fields that have a default
+FORMAT = 4  # earlier formats are the same without some of the fields that have a default
 
 
 class StoredModel(Section):
-    format: Literal[1, 2, 3] = 3
+    format: Literal[1, 2, 3, 4] = 4
     kind: Literal["BPRegressor", "ChlaRegressor", "GlobalModel"]
     parameters: dict[str, Any]
     columns: list[str] | int  # their names, or just how many there were

@@ -1,6 +1,7 @@
 """A trained model as plain numbers, and its arithmetic on arrays or Earth Engine bands."""
 
 from functools import cached_property, reduce
+from itertools import compress
 from operator import add
 from types import ModuleType
 from typing import Annotated, Literal, Self
@@ -18,9 +19,7 @@ from . import network
 from .scaling import ScaledRows, Scaling
 from .widths import Widths
 
-# Earth Engine caps a computed tile at 80 MiB. With 256² doubles a unit, this many take 32 MiB.
-SERVER_UNITS = 64
-HANDOVER = 0.3  # in log10: the global model has taken over at twice the highest local sample
+HANDOVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
 LN_10 = float(np.log(10))
 Array = Annotated[
     np.ndarray,
@@ -30,7 +29,7 @@ Array = Annotated[
 
 
 class Beyond(Section):
-    """A second output, the global model's, for values that the local samples never reached."""
+    """In formats 2 and 3: a second output, the global model's, for beyond the samples' range."""
 
     weights: Array  # one for each hidden unit, and a bias
     lowest: float  # the log10 of the local samples' range
@@ -49,6 +48,18 @@ class Beyond(Section):
         return local + below * ops.minimum(gap, 0.0) + above * ops.maximum(gap, 0.0)
 
 
+class Correction(Beyond):
+    """A second output that corrects the first, which is the base with its level."""
+
+    bound: float
+
+    def blend(self, base: Band, correction: Band, ops: ModuleType = np) -> Band:
+        """Logs. The correction is bounded, and fades out beyond the range."""
+        below, above = self.shares(base, ops)
+        bounded = ops.minimum(ops.maximum(correction, -self.bound), self.bound)
+        return base + (1 - below - above) * bounded
+
+
 class FittedNetwork(Section):
     features: list[str]
     centre: Array
@@ -61,10 +72,10 @@ class FittedNetwork(Section):
     target_scale: float
     whitening: Array  # turns scaled features into distances from the training set
     familiar_within: float
-    residuals: Array  # held-out measured minus estimated, sorted; log10 for a log target
+    residuals: Array  # held-out measured minus estimated; log10 for a log target
     widths: Widths | None = None  # the residuals are then those of a width of 1
-    beyond: Beyond | None = None
-    global_ceiling: float | None = None  # the global model's highest estimate of a training row
+    beyond: Correction | Beyond | None = None
+    global_ceiling: float | None = None  # unused, but part of the hash of formats 2 and 3
 
     @classmethod
     def trained_on(
@@ -99,16 +110,6 @@ class FittedNetwork(Section):
         own = {name: getattr(self, name) for name in type(self).model_fields}
         return self.model_validate(own | fields)
 
-    @cached_property
-    def global_part(self) -> Self | None:
-        """The global model at the local level, if this network is adapted from it."""
-        if self.beyond is None:
-            return None
-        weights = np.concatenate([self.weights[: -self.units - 1], self.beyond.weights])
-        return self.changed(
-            weights=weights, residuals=self.beyond.residuals, widths=None, beyond=None
-        )
-
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
         count = len(self.features)
@@ -138,30 +139,35 @@ class FittedNetwork(Section):
 
     @cached_property
     def _matrices(self) -> list[np.ndarray]:
-        """Hidden layer, output layer and whitening, for features that are centred but unscaled."""
+        """Hidden layer, output layer and whitening, for unscaled features."""
+        scaling = np.diag(np.append(1 / self.scale, 1))
+        scaling[:-1, -1] = -self.centre / self.scale
         hidden, output = self.layers()
-        per_input = np.append(self.scale, 1)
-        return [
-            m.astype(np.float32) for m in (hidden / per_input, output, self.whitening / per_input)
-        ]
+        return [hidden @ scaling, output, self.whitening[self.whitening.any(axis=1)] @ scaling]
 
-    def columns(self, bands: Bands, dtype: type = np.float32) -> Band:
-        """Centred features, one column a pixel, over a row of ones."""
+    def columns(self, bands: Bands) -> list[Band]:
+        """Each feature's pixels, and then ones."""
         values = features.evaluate(self.features, bands)
-        rows = [value - centre for value, centre in zip(values, self.centre.tolist(), strict=True)]
-        return np.stack([*rows, np.ones_like(rows[0])], dtype=dtype)
+        return [*values, np.ones_like(values[0])]
 
-    def estimate(self, columns: Band) -> Band:
+    def estimate(self, columns: list[Band]) -> Band:
         hidden, output, _ = self._matrices
-        parts = network.narrow_parts(hidden, output, SERVER_UNITS)
-        outputs = reduce(add, (network.forward(*part, columns) for part in parts))
+        parts = []
+        for units, weights in network.narrow_parts(hidden, output):
+            units, inputs = _without_zeros(units, columns)
+            parts.append(network.forward(units, weights.astype(units.dtype), inputs))
+        outputs = reduce(add, parts)
         result = self.beyond.blend(outputs[0], outputs[1]) if self.beyond else outputs[0]
         return np.exp(result * LN_10) if self.log_target else result
 
-    def oddness(self, columns: Band) -> Band:
+    def logs(self, bands: Bands) -> np.ndarray:
+        return np.log10(self.estimate(self.columns(bands)))
+
+    def oddness(self, columns: list[Band]) -> Band:
         """The squared distance from the training set, where 1 is the limit of the familiar."""
-        offsets = self._matrices[2] @ columns
-        total = np.ones((1, len(self.features)), np.float32) @ (offsets * offsets)
+        whitening, inputs = _without_zeros(self._matrices[2], columns)
+        offsets = whitening @ inputs
+        total = np.ones((1, len(whitening)), whitening.dtype) @ (offsets * offsets)
         return total[0] / self.familiar_within
 
     def interval(self, estimate: Band, oddness: Band, level: float = 0.9) -> tuple[Band, Band]:
@@ -182,6 +188,13 @@ class FittedNetwork(Section):
             below = below + outside * np.minimum(wide_below - below, 0.0)
             above = above + outside * np.maximum(wide_above - above, 0.0)
         return estimate * np.exp(below * LN_10), estimate * np.exp(above * LN_10)
+
+
+def _without_zeros(matrix: np.ndarray, columns: list[Band]) -> tuple[np.ndarray, Band]:
+    """Two factors of the same product, in the pixels' precision. Joined networks are half zeros."""
+    used = np.append(matrix[:, :-1].any(axis=0), True)
+    inputs = np.stack(list(compress(columns, used)))
+    return matrix[:, used].astype(getattr(inputs, "dtype", float)), inputs
 
 
 def _tails(residuals: np.ndarray, level: float) -> tuple[Band, Band]:

@@ -15,7 +15,7 @@ from ..core.errors import ChlaError, check_limit
 from ..core.parallel import in_threads
 from ..core.settings import Preprocessing
 from ..core.storage import digest, write_bytes
-from ..spectra.bands import Bands, require_bands
+from ..spectra.bands import POSSIBLE_REFLECTANCE, Bands, bands_in, require_bands
 from .backprop import tensorflow
 from .card import Card, card_for
 from .file_format import StoredModel
@@ -39,7 +39,9 @@ class Model(RegressorMixin, BaseEstimator):
         self._check_glint(X)
         values, target = validate_data(self, X, y, dtype=float, y_numeric=True)
         check_limit("matchups in one fit", len(target), "The table")
-        return dict(zip(self._names(), values.T, strict=True)), target.astype(float)
+        return _in_reflectance(dict(zip(self._names(), values.T, strict=True))), target.astype(
+            float
+        )
 
     def _check_glint(self, X: Rows) -> None:
         own = self.card_.preprocessing.glint
@@ -78,18 +80,16 @@ class Model(RegressorMixin, BaseEstimator):
         self._check_glint(X)
         return {name: X[name].to_numpy() for name in needed}
 
-    def _apply(
-        self, X: Rows, step: Callable[[FittedNetwork, np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def _apply(self, X: Rows, step: Callable[[FittedNetwork, list], np.ndarray]) -> np.ndarray:
         """Each row's estimate or oddness."""
-        bands = self._columns(X)
+        bands = _in_reflectance(self._columns(X))
         fitted = self.network_for(bands)
 
         def of_rows(rows: slice) -> np.ndarray:
-            columns = fitted.columns({name: band[rows] for name, band in bands.items()}, float)
-            if not np.isfinite(columns).all():
+            part = {name: band[rows].astype(float) for name, band in bands.items()}
+            if not np.isfinite(list(part.values())).all():
                 raise ChlaError("The table has NaN or infinity. Drop those rows, or use map_scene.")
-            return step(fitted, columns)
+            return step(fitted, fitted.columns(part))
 
         return np.concatenate(list(in_threads(of_rows, chunks(len(bands[fitted.inputs[0]])))))
 
@@ -205,6 +205,16 @@ class Model(RegressorMixin, BaseEstimator):
         if fitted.beyond:
             result = fitted.beyond.blend(result[:, :1], result[:, 1:], keras.ops)
         return keras.Model(inputs, keras.ops.exp(result * LN_10) if fitted.log_target else result)
+
+
+def _in_reflectance(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    for band in bands_in(columns):
+        if np.any((columns[band] > POSSIBLE_REFLECTANCE[1]) & np.isfinite(columns[band])):
+            raise ChlaError(
+                f"{band} is far above 1, so it is not reflectance. If the bands are DN, add their "
+                "offset, and divide them by 10,000."
+            )
+    return columns
 
 
 def _as_json(parameter: object) -> object:

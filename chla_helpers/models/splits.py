@@ -80,3 +80,8 @@ def folds(codes: np.ndarray, rng: np.random.Generator, count: int = 5) -> np.nda
 def as_splits(held_out: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """The masks as scikit-learn's `cv` takes them."""
     return [(np.flatnonzero(~test), np.flatnonzero(test)) for test in held_out]
+
+
+def enough_groups(codes: np.ndarray) -> np.ndarray:
+    """With too few groups to hold any out, each row has to count as one."""
+    return codes if codes.max() + 1 >= FEWEST_GROUPS else np.arange(len(codes))

@@ -19,6 +19,7 @@ _ZHUHAI1_CENTRES = [
 ]  # fmt: skip
 ZHUHAI1 = {f"B{number}": centre for number, centre in enumerate(_ZHUHAI1_CENTRES, 1)}
 DN_PER_REFLECTANCE = 10_000
+POSSIBLE_REFLECTANCE = (-0.5, 6.0)  # anything else is DN, or an undeclared nodata code
 _ROUNDING = 1e-6  # keeps a pixel that sits on the MNDWI threshold out, in any precision
 _WITHOUT_SWIR = "to go without, set glint = 0 and water_mask = false under [preprocessing]"
 

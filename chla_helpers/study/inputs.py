@@ -58,9 +58,9 @@ class Inputs:
         if not isinstance(form, MatchupTable):
             return [fingerprint(*paths, stations), form], partial(sift_files, paths, stations, form)
         details = self.files.optional(form.details)
-        glint, sensor = self.settings.preprocessing.glint, self.settings.sensor
-        read = partial(read_matchup_table, paths, form, glint, stations, details, sensor)
-        return [fingerprint(*paths, stations, details), form, glint, sensor], read
+        steps, sensor = self.settings.preprocessing, self.settings.sensor
+        read = partial(read_matchup_table, paths, form, steps, stations, details, sensor)
+        return [fingerprint(*paths, stations, details), form, steps, sensor], read
 
     def _cached_rows(self, form: Samples) -> pd.DataFrame:
         key, read = self._job(form)

@@ -13,7 +13,7 @@ import shapely
 import tomlkit
 
 from ..core.errors import ChlaError
-from ..core.settings import Imagery, MatchupTable, Samples, validated
+from ..core.settings import Imagery, MatchupTable, Preprocessing, Samples, validated
 from ..core.storage import write_bytes
 from ..core.words import counted
 from ..field.fates import KEPT
@@ -115,7 +115,9 @@ class _Draft:
             self.section = "matchup_table"
             self.summary.append("It has band columns, so it is taken as ready-made matchups.")
         form = validated(MatchupTable, keys, "The answers")
-        return read_matchup_table([path], form, stations=Path(stations) if stations else None)
+        return read_matchup_table(
+            [path], form, Preprocessing(), stations=Path(stations) if stations else None
+        )
 
     def _answered_of_samples(self, key: str, answer: str) -> None:
         self.answered(key, answer)

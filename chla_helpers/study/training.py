@@ -1,24 +1,23 @@
 """A study's model: trained on its matchups, validated, and remembered."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError
 from ..core.settings import Settings
-from ..core.storage import Cache, digest
+from ..core.storage import Cache
 from ..evaluation.baselines import climatology
 from ..evaluation.diagnostics import learning_curve
-from ..evaluation.validation import MODEL, Validation, validate
+from ..evaluation.validation import Validation, validate
 from ..models.bp import BPRegressor
 from ..models.card import STATED_FIELDS, Card
 from ..models.ensemble import ChlaRegressor
 from ..models.loading import from_json
 from ..models.prior import global_network
 from ..models.regressor import Model
-from ..models.splits import FEWEST_GROUPS, Groups, group_codes, held_out_share
+from ..models.splits import held_out_share
 from ..spectra.bands import bands_in
 
 FEWEST_MATCHUPS = 5
@@ -62,56 +61,45 @@ class Trainer:
 
     @property
     def validation(self) -> Validation:
-        """The result of `validate`."""
-        return self._holding_out(self.data()[2])
+        """The result of `validate`, with each estimate's station and date."""
+        training = self.settings.training
+        options = [
+            self.climatology(),
+            f"{training.hold_out}s",
+            training.seed,
+            self.settings.bloom_threshold,
+        ]
 
-    def _holding_out(self, groups: Groups) -> Validation:
-        (X, y, _), training, usual = self.data(), self.settings.training, self.climatology()
-        name = f"{training.hold_out}s"
-        make = partial(validate, X, y, groups, self.estimator(), usual, name, training.seed)
-        return self.cache.live(
-            digest(group_codes(groups, len(y))), [self._key(), usual, name], make
-        )
+        def make() -> Validation:
+            found = validate(*self.data(), self.estimator(), *options)  # type: ignore[arg-type]
+            found.estimates = self.matchups[["station", "date"]].join(
+                found.estimates.drop(columns="group")
+            )
+            return found
 
-    def scores_holding_out(self, groups: Groups) -> pd.Series:
-        """The model's held-out scores when these groups are held out, in place of the study's.
-
-        Parameters
-        ----------
-        groups : array-like
-            A label for each matchup. Nearby dates are held out together.
-
-        Returns
-        -------
-        pandas.Series
-            The number of groups, then the scores of `validate`'s "Model". With fewer than three
-            groups, or too few matchups to validate, there are no scores.
-        """
-        count = pd.Series({"groups": group_codes(groups, len(self.matchups)).max() + 1})
-        if count["groups"] < FEWEST_GROUPS or self.validation.scores.empty:
-            return count
-        return pd.concat(
-            [count, self._holding_out(groups).scores.drop(columns="outcome").loc[MODEL]]
-        )
+        return self.cache.live("validation", [self._key(), options], make)
 
     def _key(self) -> list[object]:
         estimator = self.estimator()
-        return [self.data(), self.matchups.date, type(estimator).__name__, estimator.get_params()]
+        return [
+            self.data(),
+            self.matchups[["station", "date"]],
+            type(estimator).__name__,
+            estimator.get_params(),
+        ]
 
     def learning_curve(self) -> pd.DataFrame:
         """Held-out error against the amount of training data. Empty with too few matchups."""
 
         def compute() -> pd.DataFrame:
-            X, _, groups = self.data()
-            if self.validation.scores.empty:
-                return pd.DataFrame()
-            return learning_curve(self.validation, X, groups)
+            tested = self.validation
+            return learning_curve(tested, self.data()[0]) if tested.models else pd.DataFrame()
 
         return self.cache.table("learning", self._key(), compute)
 
     def model(self) -> Model:
         """The fitted model, with its verdict."""
-        key = [self._key(), self.climatology()]
+        key = [self._key(), self.climatology(), self.settings.bloom_threshold]
         stored = self.cache.text("models", key, lambda: self._fit(self.estimator()).to_json())
         return from_json(stored)
 
@@ -129,6 +117,8 @@ class Trainer:
             model.fit(X, y, groups)
         verdict = {"verdict": self.validation.verdict, "useful": self.validation.useful}
         verdict["trained_until"] = self.matchups.date.max().date()
+        places = self.matchups[["longitude", "latitude"]].dropna()
+        verdict["trained_in"] = [*places.min(), *places.max()] if len(places) else None
         if self.settings.training.hold_out != "station":  # or it had no station's own record
             verdict["with_climatology"] = self.validation.with_climatology
         model.card_ = model.card_.model_copy(update=verdict)
