@@ -8,7 +8,7 @@ import pandas as pd
 from measure import markdown
 
 import chla_helpers as ch
-from chla_helpers.evaluation.formulas import BandFormula
+from chla_helpers.evaluation.formulas import published_estimates
 from chla_helpers.evaluation.metrics import LABELS
 from chla_helpers.plots.style import log_x_axis, panels, styled
 
@@ -43,7 +43,7 @@ def unaided() -> None:
     model, rows = ch.global_model(), {}
     for name, (bands, values) in waters.items():
         rows[name] = _scores(values, model.predict(bands), model.predict_interval(bands))
-    rows["Taiwan, all: published NDCI"] = _scores(y, BandFormula("NDCI", refit=False).predict(X))
+    rows["Taiwan, all: published NDCI"] = _scores(y, published_estimates(X)["NDCI"])
     _show(rows)
 
 
@@ -123,6 +123,24 @@ def five_in_harsha() -> None:
     )
 
 
+def after_calm_samples() -> None:
+    """One reservoir's samples under 10 µg/L train a model, which then meets every real bloom."""
+    X, y, reservoirs = data_of("taiwan")
+    blooms = X[y >= 30]
+    missed = (ch.global_model().predict(blooms) < 10).mean()
+    print(f"Of {len(blooms)} rows of 30 µg/L or more, the global model reads {missed:.0%} under 10")
+    for count in (10, 25):
+        shares = []
+        for _, calm in y[y < 10].groupby(reservoirs):
+            for seed in range(3 * (len(calm) >= count)):
+                rows = calm.sample(count, random_state=seed).index
+                model = ch.ChlaRegressor(random_state=seed).fit(X.loc[rows], y[rows])
+                shares.append((model.predict(blooms) < 10).mean())
+        print(
+            f"{count} rows, {len(shares)} fits: {np.mean(shares):.0%}, at worst {max(shares):.0%}"
+        )
+
+
 def no_signal() -> None:
     """Real spectra, with values that have nothing to do with them."""
     X, y, _ = data_of("hong-kong-table")
@@ -154,6 +172,7 @@ def no_signal() -> None:
 
 
 if __name__ == "__main__":
-    known = {work.__name__: work for work in (unaided, adapted, five_in_harsha, curve, no_signal)}
+    works = unaided, adapted, five_in_harsha, after_calm_samples, curve, no_signal
+    known = {work.__name__: work for work in works}
     for chosen in sys.argv[1:] or known:
         known[chosen]()

@@ -2,24 +2,21 @@
 
 import sys
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from measure import markdown
 from notebook_code import definitions
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import (
-    ExtraTreesRegressor,
     HistGradientBoostingRegressor,
-    RandomForestRegressor,
 )
 
 import chla_helpers as ch
 from chla_helpers.evaluation.metrics import LABELS
+from chla_helpers.evaluation.validation import Validation
 from chla_helpers.spectra.features import feature_matrix, water_features
 
-SHOWN = ["mdsa", "sspb", "log_rmse", "r2", "coverage"]
+SHOWN = ["mdsa", "sspb", "log_rmse", "log_rmse from", "log_rmse to", "r2", "coverage"]
 
 
 def comparison() -> None:
@@ -47,52 +44,28 @@ def comparison() -> None:
         )
 
 
-def _peers(X: pd.DataFrame, y: pd.Series, held_out: np.ndarray) -> dict[str, Any]:
+def _with_peers(X: pd.DataFrame, result: Validation) -> pd.DataFrame:
     """Stock learners on the log target, and the paper's recipe, on the model's own folds."""
-    learners = {
-        "Random forest": RandomForestRegressor(
-            min_samples_leaf=3, max_features=0.33, random_state=0
-        ),
-        "Extra trees": ExtraTreesRegressor(min_samples_leaf=3, random_state=0),
-        "Gradient boosting": HistGradientBoostingRegressor(learning_rate=0.05, random_state=0),
-        "Tuned SVR": definitions(5).tuned_svr(),
-    }
-    logged = {
-        name: TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
-        for name, model in learners.items()
-    }
+    cells = definitions(6)
+    logged = cells.stock_learners()
+    logged["Gradient boosting"] = cells.on_logs(HistGradientBoostingRegressor(learning_rate=0.05))
     tables = {
         "raw bands": X,
         "our features": pd.DataFrame(feature_matrix(water_features(list(X)), X)),
     }
-    found = ch.held_out_estimates(
-        {"The paper's recipe (BPRegressor)": ch.BPRegressor(random_state=0)}, X, y, held_out
-    )
+    recipe = {"The paper's recipe (BPRegressor)": ch.BPRegressor(random_state=0)}
+    result = result.against(X, recipe)
     for inputs, table in tables.items():
-        found |= {
-            f"{name}, {inputs}": e
-            for name, e in ch.held_out_estimates(logged, table, y, held_out).items()
-        }
-    return {name: ch.score(y, np.nansum(folds, axis=0)) for name, folds in found.items()}
+        result = result.against(table, {f"{name}, {inputs}": each for name, each in logged.items()})
+    return result.scores
 
 
 def validation() -> None:
-    for name in ("gloria", "hong-kong-table", "parana", "harsha"):
+    for name in ("gloria", "hong-kong-table", "taiwan", "parana", "harsha"):
         study = ch.load_study(name)
-        (X, y, groups), result = study.training_data(), study.training.validation
-        scores = result.scores.rename(index={"Model": "ChlaRegressor"})
-        if name in ("gloria", "hong-kong-table"):
-            scores = pd.concat([scores, pd.DataFrame(_peers(X, y, result.held_out)).T])
-        table = scores[SHOWN].astype(float).rename(columns=LABELS).rename_axis("estimate")
-        print(f"{name}, {len(y)} matchups", markdown(table), result.verdict, sep="\n")
-        if name in ("gloria", "hong-kong-table"):
-            shuffled = ch.validate(X, np.random.default_rng(0).permutation(y), groups)
-            print("Shuffled:", shuffled.useful, shuffled.scores.log_rmse.round(4).to_dict())
-            others = [
-                study.with_settings(training={"seed": n}).training.validation.scores.loc["Model"]
-                for n in range(1, 5)
-            ]
-            print("Seeds 1 to 4", markdown(pd.DataFrame(others)[SHOWN]), sep="\n")
+        X, result = study.training_data()[0], study.training.validation
+        table = _with_peers(X, result)[SHOWN].astype(float).rename(columns=LABELS)
+        print(f"{name}, {len(X)} matchups", markdown(table), result.verdict, sep="\n")
 
 
 def hyperspectral() -> None:

@@ -1,7 +1,7 @@
 from . import plots
 from .core.errors import ChlaError
 from .core.parallel import progress
-from .evaluation.baselines import band_formulas, climatology, held_out_estimates, with_climatology
+from .evaluation.baselines import climatology, with_climatology
 from .evaluation.comparison import compare
 from .evaluation.metrics import score
 from .evaluation.ranking import significance

@@ -10,7 +10,7 @@ from notebook_code import definitions
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
 from chla_helpers.evaluation import comparison
-from chla_helpers.evaluation.formulas import BandFormula
+from chla_helpers.evaluation.formulas import published_estimates
 from chla_helpers.evaluation.ranking import holm
 from chla_helpers.spectra.optics import water_rrs
 
@@ -32,38 +32,12 @@ TURBID_AND_CLEAR = np.pi * pd.DataFrame(
     ],
 )
 def test_published_formulas_match_their_test_vectors(name, expected):
-    np.testing.assert_allclose(
-        BandFormula(name, refit=False).predict(TURBID_AND_CLEAR), expected, rtol=1e-5
-    )
+    np.testing.assert_allclose(published_estimates(TURBID_AND_CLEAR)[name], expected, rtol=1e-5)
 
 
 def test_the_forward_model_matches_its_test_vector():
     expected = {443: 0.0048902, 560: 0.013441, 665: 0.0045866, 705: 0.0032008, 865: 0.00048623}
     assert {nm: water_rrs(nm, 5, 0.2, 5) for nm in expected} == pytest.approx(expected, rel=1e-4)
-
-
-def test_a_refit_recovers_an_exact_relation_up_to_its_peaks(spectra):
-    X, _ = spectra
-    y = 10 ** (1 + 2 * (X.B5 - X.B4) / (X.B5 + X.B4))
-    np.testing.assert_allclose(BandFormula("NDCI").fit(X, y).predict(X), y, rtol=1e-6)
-
-
-def test_baselines_without_their_bands_are_left_out_with_a_reason(spectra):
-    X, y = spectra
-    notebook = definitions(5)
-    formulas, left_out = ch.band_formulas(X)
-    models = notebook.stock_learners() | formulas
-    assert left_out == {
-        "OC3": "it needs B1",
-        "Three-band": "it needs B6",
-        "Adapted QAA": "it needs B1",
-        "Near-infrared band": "it needs B7",
-    }
-    held_out = np.array([ch.held_out_share(150, seed) for seed in (0, 1, 0)])
-    estimates = ch.held_out_estimates(models, X, y, held_out)
-    assert (np.isnan(estimates["Random forest"]) == ~held_out).all()
-    scores = notebook.held_out_scores(estimates, y, held_out)
-    assert scores.r2["SVR (tuned)"] > scores.r2["Linear regression"] > 0.5
 
 
 def test_a_run_is_the_same_model_as_bp_regressor(spectra):

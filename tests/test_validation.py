@@ -9,14 +9,12 @@ from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 
 import chla_helpers as ch
-from chla_helpers.core.storage import Cache
 from chla_helpers.models.splits import folds
-from chla_helpers.study.training import Trainer
 
 
 def test_the_demo_model_is_useful_and_its_verdict_travels(demo, tmp_path):
     result = demo.training.validation
-    assert result.useful and "beats a constant, the climatology" in result.verdict
+    assert result.useful and "beats a constant and the climatology" in result.verdict
     assert 80 < result.scores.coverage["Model"] < 96
     assert ch.load_model(demo.model().save(tmp_path / "m.json")).card_.verdict == result.verdict
     X, _, _ = demo.training_data()
@@ -28,8 +26,9 @@ def test_the_demo_model_is_useful_and_its_verdict_travels(demo, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_shuffled_targets_are_not_useful_and_cost_no_more_than_a_constant(demo, seed):
     X, y, groups = demo.training_data()
-    result = ch.validate(X, np.random.default_rng(seed).permutation(y), groups)
-    assert result.useful is False and result.verdict.startswith("Not shown to be useful")
+    local = ch.ChlaRegressor(random_state=0, prior=None)
+    result = ch.validate(X, np.random.default_rng(seed).permutation(y), groups, local)
+    assert result.useful is False and result.verdict.startswith("Not ")
     assert result.scores.log_rmse["Model"] == pytest.approx(
         result.scores.log_rmse["Constant"], rel=0.03
     )
@@ -45,17 +44,25 @@ def test_a_model_that_only_recognises_dates_is_caught():
 def test_a_model_no_better_than_the_climatology_is_not_useful(spectra):
     X, y = spectra
     result = ch.validate(X, y, climatology=y * 1.01)
-    assert not result.useful and "worse than the climatology" in result.verdict
+    assert not result.useful and "not clearly better than the climatology" in result.verdict
 
 
-def test_one_date_or_few_samples_say_what_was_not_tested(spectra):
+def test_the_verdict_names_its_one_obstacle_and_counts_the_blooms(spectra):
     X, y = spectra
-    assert (
-        "holds for those dates only"
-        in ch.validate(X, y, pd.to_datetime(["2021-01-01"] * 150)).verdict
-    )
-    few = ch.validate(X[:6], y[:6])
-    assert not few.useful and "6 matchups are too few" in few.verdict
+    result = ch.validate(X, y, pd.to_datetime(["2021-01-01"] * 150), threshold=12)
+    first, second = result.verdict.split(". ")
+    assert first.startswith("Untested on new dates") and first.endswith("beats a constant")
+    caught = ((y >= 12) & (result.estimates.Model >= 12)).sum()
+    assert second.startswith(f"It caught {caught} of the {(y >= 12).sum()} matchups at 12 µg/L")
+    assert ch.validate(X[:6], y[:6]).verdict == "Untested: 6 matchups, and a test needs 10."
+
+
+def test_the_verdict_says_when_the_model_is_a_constant(spectra):
+    X, _ = spectra
+    noise = np.random.default_rng(1).lognormal(0, 0.2, 18)
+    verdict = ch.validate(X[:18], noise).verdict
+    assert verdict.startswith("Not useful: the model is a constant")
+    assert verdict.endswith("No matchup reached 10 µg/L, so it is untested there.")
 
 
 @given(
@@ -93,28 +100,26 @@ def test_bloom_skill_by_hand():
     assert list(skill) == [1, 2, 1, 1, 3]
 
 
-def test_each_way_to_hold_out_scores_as_scikit_learn_does(demo, monkeypatch):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.random((40, 2)), columns=["a", "b"])
-    days = pd.to_datetime(["2020-03-01", "2020-06-01", "2020-09-01", "2021-03-01"]).repeat(10)
-    y = 5 + X.a + rng.random(40)
-    matchups = pd.DataFrame({"value": y, "date": days, "station": list("ABCDE") * 8})
-    trainer = Trainer(demo.settings, matchups, matchups, Cache())
-    monkeypatch.setattr(trainer, "data", lambda: (X, y, matchups.date))
-    monkeypatch.setattr(trainer, "estimator", LinearRegression)
-    ways = {
-        "random": X.index,
-        "by date": days,
-        "by station": matchups.station,
-        "by year": days.year,
-    }
-    table = pd.DataFrame(map(trainer.scores_holding_out, ways.values()), list(ways))
-    assert table.groups.to_dict() == {"random": 40, "by date": 4, "by station": 5, "by year": 2}
-    assert table.loc["by year"].drop("groups").isna().all()
-    # With five groups or fewer, each fold is one group.
-    for way, groups in (("by date", days), ("by station", matchups.station)):
-        stock = cross_val_predict(LinearRegression(), X, y, groups=groups, cv=LeaveOneGroupOut())
-        assert table.mae[way] == pytest.approx(np.mean(abs(stock - y)))
+def test_one_table_scores_every_rival_on_the_same_folds(spectra):
+    X, y = spectra
+    days = pd.date_range("2020-01-01", periods=5, freq="QS").repeat(30)
+    result = ch.validate(X, y, days, KNeighborsRegressor(), climatology=np.full(150, 5))
+    compared = result.against(X, {"Line": LinearRegression()} | definitions(6).stock_learners())
+    # With five groups, each fold is one group.
+    stock = cross_val_predict(LinearRegression(), X, y, groups=days, cv=LeaveOneGroupOut())
+    scores = compared.scores
+    assert scores.mae["Line"] == pytest.approx(np.mean(abs(stock - y)))
+    assert {"Best line", "Published NDCI", "Climatology", "Random forest"} < set(scores.index)
+    assert scores.log_rmse.between(scores["log_rmse from"], scores["log_rmse to"]).all()
+    assert (compared.estimates.group == days).all()
+    # The noise is 0.1 in natural logs, and the line finds the red edge.
+    assert scores.log_rmse["Best line"] == pytest.approx(0.1 / np.log(10), rel=0.25)
+
+
+def test_a_studys_held_out_estimates_carry_their_station_and_date(demo):
+    found, rows = demo.training.validation.estimates, demo.matchups()
+    assert found[["station", "date"]].equals(rows[["station", "date"]])
+    assert found.measured.equals(rows.value)
 
 
 def test_twins_are_counted_only_within_a_group():
@@ -126,7 +131,7 @@ def test_twins_are_counted_only_within_a_group():
 def test_gloria_with_whole_sites_held_out(data, workspace):
     scores = ch.load_study("gloria", workspace).training.validation.scores.loc["Model"]
     # A guard against getting worse: five seeds give 35% to 37%, and 0.249 to 0.257.
-    assert scores.mdsa < 38 and scores.log_rmse < 0.261 and 85 < scores.coverage < 95
+    assert scores.mdsa < 38 and scores.log_rmse < 0.259 and 85 < scores.coverage < 95
 
 
 def test_hong_kong_with_whole_dates_held_out(data, workspace):

@@ -1,63 +1,35 @@
-"""What a network has to beat: band formulas, other models and the field record itself."""
+"""What a network has to beat: formulas, a line and the field record itself."""
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
 
-from ..core.parallel import in_threads
 from ..field.headers import is_chlorophyll
 from ..field.seasons import by_season
-from ..models.card import Card, card_for
-from .formulas import FORMULAS, BandFormula, missing_bands
+from ..field.units import conversion
+from ..models.card import Card
+from ..models.prior import best_line, global_network
+from ..models.regressor import Rows
+from ..spectra.bands import MSI
+from .formulas import published_estimates
+
+CONSTANT, CLIMATOLOGY, GLOBAL = "Constant", "Climatology", "Global model"
 
 
-def band_formulas(
-    X: pd.DataFrame, card: Card | None = None
-) -> tuple[dict[str, BaseEstimator], dict[str, str]]:
-    """The band formulas that suit this table, as scikit-learn regressors.
-
-    Parameters
-    ----------
-    X : pandas.DataFrame
-        Corrected reflectance.
-    card : Card, optional
-        What is estimated. Published coefficients hold only for Chl-a.
-
-    Returns
-    -------
-    models, left_out : dict
-        By name: each formula, as published and to be refitted; the reason for each omission.
-    """
-    models, left_out = {}, {}
-    card = card_for(X, card)
-    for name, formula in FORMULAS.items():
-        if missing := missing_bands(name, X, card.sensor):
-            left_out[name] = f"it needs {', '.join(missing)}"
-            continue
-        if formula.published and is_chlorophyll(card.parameter):
-            models[f"{name} (published)"] = BandFormula(name, refit=False)
-        elif formula.published:
-            left_out[f"{name} (published)"] = f"it estimates Chl-a, not {card.parameter}"
-        models[f"{name} (refitted)"] = BandFormula(name)
-    return models, left_out
-
-
-def held_out_estimates(
-    models: dict[str, BaseEstimator], X: pd.DataFrame, y: ArrayLike, held_out: np.ndarray
-) -> dict[str, np.ndarray]:
-    """For each model, splits × rows: its estimates of the held-out rows, and NaN elsewhere."""
-    # Splits that are the same are fitted once.
-    masks, mask_of_split = np.unique(held_out, axis=0, return_inverse=True)
-    y = np.asarray(y)
-
-    def estimate(task: tuple[str, np.ndarray]) -> np.ndarray:
-        name, test = task
-        return np.where(test, clone(models[name]).fit(X[~test], y[~test]).predict(X), np.nan)
-
-    tasks = [(name, test) for name in models for test in masks]
-    found = np.reshape(list(in_threads(estimate, tasks, "Baselines")), (len(models), *masks.shape))
-    return dict(zip(models, found[:, mask_of_split.ravel()], strict=True))
+def simple_estimates(X: Rows, y: np.ndarray, held_out: np.ndarray, card: Card) -> pd.DataFrame:
+    """Of a constant and a line fitted without each fold, and of what needs no samples."""
+    table, logs = pd.DataFrame(X).rename(columns=str).reset_index(drop=True), np.log10(y)
+    found = pd.DataFrame(index=table.index)
+    for test in held_out:
+        found.loc[test, CONSTANT] = 10 ** logs[~test].mean()
+        line = best_line(table[~test], logs[~test], card.sensor)
+        found.loc[test, "Best line"] = 10 ** line.logs(table[test])
+    if wide := global_network(card, table):
+        found[GLOBAL] = 10 ** wide.logs(table)
+    factor = conversion("µg/L", card.unit)
+    if factor and is_chlorophyll(card.parameter) and card.sensor == MSI.name:
+        for name, values in published_estimates(table).items():
+            found[f"Published {name}"] = factor * values
+    return found
 
 
 def climatology(

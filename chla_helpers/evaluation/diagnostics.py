@@ -4,20 +4,14 @@ import numpy as np
 import pandas as pd
 
 from ..core.parallel import progress
-from ..models.splits import FEWEST_GROUPS, Groups, group_codes
 from .metrics import score
 from .validation import MODEL, Validation, fitted_on
 
 
-def learning_curve(
-    validation: Validation, X: pd.DataFrame, groups: Groups | None = None, seed: int = 0
-) -> pd.DataFrame:
+def learning_curve(validation: Validation, X: pd.DataFrame) -> pd.DataFrame:
     """Held-out error when the model sees only some of the training groups."""
-    y = validation.estimates.measured.to_numpy()
-    rng = np.random.default_rng(seed)
-    codes = group_codes(groups, len(y))
-    codes = codes if codes.max() + 1 >= FEWEST_GROUPS else np.arange(len(y))
-    rank = rng.permutation(codes.max() + 1)[codes]
+    y, codes = validation.estimates.measured.to_numpy(), validation.codes
+    rank = np.random.default_rng(0).permutation(codes.max() + 1)[codes]
     points = []
     for share in progress([0.2, 0.5], "Learning curve"):
         trains = [~test & (rank <= np.quantile(rank[~test], share)) for test in validation.held_out]

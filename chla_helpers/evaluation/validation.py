@@ -1,34 +1,42 @@
 """Does the model work on dates and places that it has not seen?"""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import cross_val_predict
 from sklearn.utils.validation import has_fit_parameter
 
 from ..core.errors import ChlaError
-from ..core.parallel import progress
-from ..core.words import listed
-from ..models.card import card_for
+from ..core.parallel import in_threads, progress
+from ..core.words import counted, listed
+from ..field.headers import default_threshold
+from ..models.card import Card, card_for
 from ..models.ensemble import ChlaRegressor
 from ..models.global_model import global_model
 from ..models.regressor import Rows
-from ..models.splits import FEWEST_GROUPS, Groups, as_dates, folds, group_codes
-from . import rivals as rival
-from .metrics import log_errors, score
-from .rivals import CLIMATOLOGY, CONSTANT, GLOBAL, Rival
+from ..models.splits import (
+    FEWEST_GROUPS,
+    Groups,
+    as_dates,
+    as_splits,
+    enough_groups,
+    folds,
+    group_codes,
+)
+from .baselines import CLIMATOLOGY, CONSTANT, GLOBAL, simple_estimates
+from .metrics import SMALLEST_ESTIMATE, log_errors, score
 
 MODEL, COMBINED = "Model", "Model with climatology"
 BEATS, TIES, LOSES = "beats", "ties with", "loses to"
-# How the verdict words each outcome, and the word that joins the rivals.
-_WORDING = {
-    BEATS: ("beats", "and"),
-    TIES: ("is not clearly better than", "or"),
-    LOSES: ("is worse than", "and"),
-}
+_NOT_ESTIMATES = ["station", "date", "group", "measured", "low", "high"]
 FEWEST_ROWS = 10
 GROUPS_FOR_A_VERDICT = 5
 
@@ -40,14 +48,15 @@ class Validation:
     Attributes
     ----------
     scores : pandas.DataFrame
-        The metrics of `score` for "Model" and each rival, and the outcome against each rival.
+        For "Model" and each rival: the metrics of `score`, a 95% interval of log_rmse from a
+        bootstrap over the groups, and the model's outcome against it.
     verdict : str
-        The finding in one sentence.
+        The finding, and how many measured blooms were caught.
     useful : bool
         Over five or more groups, the model beats a constant and any climatology, and does not
         lose to the global model.
     estimates : pandas.DataFrame
-        Each row's measured value and held-out estimates; for a ChlaRegressor, also low and high.
+        Each row's group, measured value and held-out estimates, with any low and high.
     held_out : numpy.ndarray of bool
         Folds × rows.
     models : list
@@ -58,14 +67,63 @@ class Validation:
         Names the global model's data, if that model took part.
     """
 
-    scores: pd.DataFrame
-    verdict: str
-    useful: bool
-    estimates: pd.DataFrame
+    estimates: pd.DataFrame = field(repr=False)
+    codes: np.ndarray = field(repr=False)
     held_out: np.ndarray = field(repr=False)
     models: list[BaseEstimator] = field(repr=False)
+    verdict: str = ""
+    useful: bool = False
     with_climatology: list[float] | None = None
     credit: str = ""
+
+    def against(self, X: Rows, rivals: Mapping[str, BaseEstimator]) -> Self:
+        """A copy that also scores these scikit-learn regressors, by name, on the same folds."""
+
+        def estimated(name: str) -> np.ndarray:
+            y = self.estimates.measured.to_numpy()
+            return cross_val_predict(rivals[name], X, y, cv=as_splits(self.held_out))
+
+        names = list(rivals) if self.models else []
+        found = zip(names, in_threads(estimated, names, "Rivals"), strict=True)
+        return replace(self, estimates=self.estimates.assign(**dict(found)))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        if not self.models:
+            return pd.DataFrame()
+        y, found = (
+            self.estimates.measured,
+            self.estimates.drop(columns=_NOT_ESTIMATES, errors="ignore"),
+        )
+        table = pd.DataFrame({name: score(y, found[name]) for name in found}).T
+        if "low" in self.estimates:
+            inside = y.between(self.estimates.low, self.estimates.high)
+            table.loc[MODEL, "coverage"] = 100 * inside.mean()
+        squares = found.apply(lambda values: log_errors(y, values) ** 2)
+        draws = _bootstrap_means(squares, self.codes)
+        table[["log_rmse from", "log_rmse to"]] = draws.quantile([0.025, 0.975]).T ** 0.5
+        # The draws are paired. Student's t widens their spread, as few groups need.
+        groups = self.codes.max() + 1
+        spread = draws.sub(draws[MODEL], axis=0).std() * np.sqrt(groups / (groups - 1))
+        margin = stdtrit(groups - 1, 0.975) * spread + 1e-6
+        gain = squares.mean() - squares[MODEL].mean()
+        table["outcome"] = np.select(
+            [gain.index == MODEL, gain > margin, gain < -margin], ["", BEATS, LOSES], TIES
+        )
+        return table.rename_axis("estimate")
+
+
+def _bootstrap_means(table: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
+    """The columns' means in each of a thousand draws of whole groups."""
+    totals, sizes, rng = (
+        table.groupby(codes).sum().to_numpy(),
+        np.bincount(codes),
+        np.random.default_rng(0),
+    )
+    draws = (rng.integers(0, len(sizes), len(sizes)) for _ in range(1000))
+    return pd.DataFrame(
+        [totals[draw].sum(axis=0) / sizes[draw].sum() for draw in draws], columns=list(table)
+    )
 
 
 def validate(
@@ -76,6 +134,7 @@ def validate(
     climatology: ArrayLike | None = None,
     held_out_name: str | None = None,
     seed: int = 0,
+    threshold: float | None = None,
 ) -> Validation:
     """Five-fold validation with whole groups held out, against simple rivals.
 
@@ -95,7 +154,8 @@ def validate(
     held_out_name : str, optional
         What the verdict calls the groups, such as "stations".
     seed : int
-
+    threshold : float, optional
+        From which a value is a bloom. The default is 10 for Chl-a in µg/L, and none otherwise.
     Returns
     -------
     Validation
@@ -106,27 +166,18 @@ def validate(
     >>> from sklearn.neighbors import KNeighborsRegressor
     >>> result = ch.validate(X, y, groups=dates, model=KNeighborsRegressor())
     >>> result.useful, list(result.scores.index)
-    (True, ['Model', 'Constant', 'NDCI', 'Published NDCI'])
+    (True, ['Model', 'Constant', 'Best line', 'Published NDCI'])
     """
     X = X if isinstance(X, pd.DataFrame) else np.asarray(X)
     y = np.asarray(y, float)
     if len(X) != len(y) or not (y > 0).all():
         raise ChlaError("Validation needs one measured value above zero for each row of X.")
-    codes = group_codes(groups, len(y))
-    name = held_out_name or _name_of(groups)
-    estimates = pd.DataFrame({"measured": y})
+    own_codes = group_codes(groups, len(y))
+    codes, name = enough_groups(own_codes), held_out_name or _name_of(groups)
+    estimates = pd.DataFrame({"group": codes if groups is None else list(groups), "measured": y})
     if len(y) < FEWEST_ROWS:
-        verdict = (
-            f"Untested: {len(y)} matchups are too few to hold any out; {FEWEST_ROWS} would do."
-        )
-        return Validation(
-            pd.DataFrame(), verdict, False, estimates, np.empty((0, len(y)), bool), []
-        )
-    group_count = codes.max() + 1
-    tested_on = name if group_count >= FEWEST_GROUPS else "samples"
-    if group_count < FEWEST_GROUPS:
-        codes = np.arange(len(y))
-
+        verdict = f"Untested: {counted(len(y), 'matchup')}, and a test needs {FEWEST_ROWS}."
+        return Validation(estimates, codes, np.empty((0, len(y)), bool), [], verdict)
     model = ChlaRegressor(random_state=seed) if model is None else model
     held_out = folds(codes, np.random.default_rng(seed))
     models = [fitted_on(~test, model, X, y, codes) for test in progress(held_out, "Validation")]
@@ -134,45 +185,67 @@ def validate(
         estimates.loc[test, MODEL] = fitted.predict(X[test])
         if isinstance(fitted, ChlaRegressor):
             estimates.loc[test, ["low", "high"]] = np.transpose(fitted.predict_interval(X[test]))
-
     card = card_for(X, getattr(model, "card", None))
-    formula = rival.best_refitted_formula(X, y, held_out, card)
-    rivals = rival.constant(X, y, held_out)
-    if climatology is not None:
-        rivals[CLIMATOLOGY] = Rival("the climatology", np.asarray(climatology, float))
-    rivals |= formula | rival.needing_no_samples(X, y, card)
-    estimates = estimates.assign(**{key: each.estimates for key, each in rivals.items()})
-    outcomes = {key: _outcome(estimates[MODEL], estimates[key], y, codes, seed) for key in rivals}
-
-    useful = bool(
-        group_count >= GROUPS_FOR_A_VERDICT
-        and outcomes[CONSTANT] == outcomes.get(CLIMATOLOGY, BEATS) == BEATS
-        and outcomes.get(GLOBAL) != LOSES
+    result = Validation(
+        estimates.join(simple_estimates(X, y, held_out, card)), codes, held_out, models
     )
-    sentences = [
-        f"{'Useful' if useful else 'Not shown to be useful'}: on held-out {tested_on} the typical "
-        f"error is {score(y, estimates[MODEL])['mdsa']:.0f}%, and the model "
-        f"{_findings(outcomes, rivals)}."
-    ]
-    if group_count < GROUPS_FOR_A_VERDICT:
-        sentences.append(
-            f"It holds for those {name} only: a test on new {name} needs {GROUPS_FOR_A_VERDICT} "
-            f"well-separated ones, and the data has {group_count}."
-        )
-    weights = None
-    if climatology is None:
-        sentences.append("There is no station-and-season climatology to test it against.")
-    elif group_count >= GROUPS_FOR_A_VERDICT:
-        pair = [estimates[MODEL].to_numpy(), rivals[CLIMATOLOGY].estimates]
-        estimates[COMBINED], weights = rival.blend(pair, y, held_out)
-        if outcomes[CLIMATOLOGY] != BEATS:
-            sentences.append(_gain_over_climatology(estimates, held_out, codes, seed))
-    if not formula:
-        sentences.append("No band formula suits these bands.")
+    if climatology is not None:
+        result.estimates[CLIMATOLOGY] = np.asarray(climatology, float)
+        if own_codes.max() + 1 >= GROUPS_FOR_A_VERDICT:
+            _add_blend(result)
+    finding = _finding(result, name, own_codes.max() + 1)
+    result.useful = finding.startswith("Useful")
+    result.verdict = finding + _blooms_caught(
+        estimates, threshold or default_threshold(card.parameter, card.unit), card
+    )
+    result.credit = global_model().card_.credit if GLOBAL in result.estimates else ""
+    return result
 
-    scores, verdict = _scores(estimates, outcomes), " ".join(sentences)
-    credit = global_model().card_.credit if GLOBAL in rivals else ""
-    return Validation(scores, verdict, useful, estimates, held_out, models, weights, credit)
+
+def _add_blend(result: Validation) -> None:
+    """A weighted mean of the logs of the model and the climatology."""
+    table, line = result.estimates, LinearRegression(positive=True)
+    logs, target = (
+        np.log10(table[[MODEL, CLIMATOLOGY]].clip(SMALLEST_ESTIMATE)),
+        np.log10(table.measured),
+    )
+    table[COMBINED] = 10 ** cross_val_predict(line, logs, target, cv=as_splits(result.held_out))
+    line.fit(logs, target)
+    result.with_climatology = [float(line.intercept_), *line.coef_.tolist()]
+
+
+def _finding(result: Validation, name: str, groups: int) -> str:
+    outcomes = result.scores.outcome
+    rivals = {CONSTANT: "a constant", CLIMATOLOGY: "the climatology"}
+    beats = {words: outcomes[key] == BEATS for key, words in rivals.items() if key in outcomes}
+    tested_on = name if groups >= FEWEST_GROUPS else "samples"
+    error = f"on held-out {tested_on} the typical error is {result.scores.mdsa[MODEL]:.0f}%"
+    by_fold = result.estimates[MODEL].groupby(result.held_out.argmax(axis=0))
+    if np.allclose(by_fold.min(), by_fold.max()):
+        return f"Not useful: the model is a constant, and {error}."
+    if unbeaten := [words for words in beats if not beats[words]]:
+        doubt = f"the model is not clearly better than {listed(unbeaten, 'or')}"
+        return f"Not shown to be useful: {error}, and {doubt}."
+    if outcomes.get(GLOBAL) == LOSES:
+        return f"Not shown to be useful: {error}, and the global model does better."
+    if groups < GROUPS_FOR_A_VERDICT:
+        return (
+            f"Untested on new {name}, which takes {GROUPS_FOR_A_VERDICT} well-separated ones, not "
+            f"{groups}: {error}, and the model beats {listed(list(beats))}."
+        )
+    return f"Useful: {error}, and the model beats {listed(list(beats))}."
+
+
+def _blooms_caught(estimates: pd.DataFrame, threshold: float | None, card: Card) -> str:
+    if threshold is None:
+        return ""
+    real, called = estimates.measured >= threshold, estimates[MODEL] >= threshold
+    if not real.any():
+        return f" No matchup reached {threshold:g} {card.unit}, so it is untested there."
+    return (
+        f" It caught {(real & called).sum():,} of the {counted(real.sum(), 'matchup')} at "
+        f"{threshold:g} {card.unit} or more, with {counted((called & ~real).sum(), 'false alarm')}."
+    )
 
 
 def fitted_on(
@@ -186,47 +259,3 @@ def _name_of(groups: Groups | None) -> str:
     if groups is None:
         return "samples"
     return "groups" if as_dates(groups) is None else "dates"
-
-
-def _scores(estimates: pd.DataFrame, outcomes: dict[str, str]) -> pd.DataFrame:
-    y = estimates.measured
-    names = estimates.columns.drop(["measured", "low", "high"], errors="ignore")
-    scores = pd.DataFrame({name: score(y, estimates[name]) for name in names}).T
-    if "low" in estimates:
-        scores.loc[MODEL, "coverage"] = 100 * y.between(estimates.low, estimates.high).mean()
-    scores["outcome"] = [outcomes.get(name, "") for name in names]
-    return scores.rename_axis("estimate")
-
-
-def _gain_over_climatology(
-    estimates: pd.DataFrame, held_out: np.ndarray, codes: np.ndarray, seed: int
-) -> str:
-    y, usual = estimates.measured.to_numpy(), estimates[CLIMATOLOGY].to_numpy()
-    # Merely rescaling the climatology can improve it, and that owes nothing to the satellite.
-    rescaled, _ = rival.blend([usual], y, held_out)
-    outcomes = {_outcome(estimates[COMBINED], each, y, codes, seed) for each in (usual, rescaled)}
-    if outcomes == {BEATS}:
-        return "At the stations, the satellite does add to the climatology."
-    return "At the stations, the satellite is not shown to add to the climatology."
-
-
-def _outcome(own: ArrayLike, other: ArrayLike, y: np.ndarray, codes: np.ndarray, seed: int) -> str:
-    """A paired bootstrap over groups. Student's t widens it, as few groups need."""
-    gain = log_errors(y, other) ** 2 - log_errors(y, own) ** 2
-    totals, sizes = np.bincount(codes, gain), np.bincount(codes)
-    count = len(sizes)
-    rng = np.random.default_rng(seed)
-    draws = (rng.integers(0, count, count) for _ in range(1000))
-    spread = np.std([totals[draw].sum() / sizes[draw].sum() for draw in draws])
-    margin = stdtrit(count - 1, 0.975) * spread * np.sqrt(count / (count - 1)) + 1e-6
-    if gain.mean() > margin:
-        return BEATS
-    return LOSES if gain.mean() < -margin else TIES
-
-
-def _findings(outcomes: dict[str, str], rivals: dict[str, Rival]) -> str:
-    findings = []
-    for outcome, (phrase, conjunction) in _WORDING.items():
-        if names := [rivals[name].words for name in rivals if outcomes[name] == outcome]:
-            findings.append(f"{phrase} {listed(names, conjunction)}")
-    return ", but ".join(findings)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from .units import same_name, split_unit
+from .units import conversion, same_name, split_unit
 
 _LONGEST_HEADER = 120  # characters; anything longer is a sentence
 
@@ -187,3 +187,8 @@ def method_rank(name: str) -> int:
 
 def same_parameter(first: str, second: str) -> bool:
     return same_name(first, second) or (is_chlorophyll(first) and is_chlorophyll(second))
+
+
+def default_threshold(parameter: str, unit: str) -> float | None:
+    """Only Chl-a in µg/L has a usual level of concern."""
+    return 10 if is_chlorophyll(parameter) and conversion(unit, "µg/L") == 1 else None
