@@ -185,7 +185,10 @@ class FittedNetwork(Section):
         if self.beyond:
             outside = sum(self.beyond.shares(logs))
             wide_below, wide_above = _tails(self.beyond.residuals, level)
+            # Water above the samples is at least as surely high as their highest.
+            from_top = below + np.minimum(self.beyond.highest - logs, 0.0)
             below = below + outside * np.minimum(wide_below - below, 0.0)
+            below = np.where(logs > self.beyond.highest, np.maximum(below, from_top), below)
             above = above + outside * np.maximum(wide_above - above, 0.0)
         return estimate * np.exp(below * LN_10), estimate * np.exp(above * LN_10)
 
