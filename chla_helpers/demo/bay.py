@@ -18,6 +18,7 @@ STORM_DILUTION = dict(zip(STORM_DATES, [1.0, 0.3, 0.22, 0.75], strict=True))
 BLOOM_DATES = [date(2023, 3, 19), date(2023, 3, 29)]
 SCUM_DATE = date(2023, 3, 24)  # a scene between those two, on which no crew went out
 SCUM_PEAK = 250.0
+FLAT = 0.48, 0.84  # a shallow one beside the island, as shares of the width and height
 # Each bloom's centre (as shares of the width and height) and its peak in µg/L.
 BLOOMS = {
     BLOOM_DATES[0]: (0.72, 0.3, 32.0),
@@ -60,9 +61,15 @@ def land() -> np.ndarray:
     return height() > 0
 
 
+def bloom_patch(east: float, south: float, radius: float) -> np.ndarray:
+    """Drawn out by eddies."""
+    eddies = smooth_field(rng_for("eddies"), 6)
+    return bump(east + 0.03 * eddies, south + 0.03 * eddies[::-1], radius)
+
+
 def _dense_bloom() -> np.ndarray:
     east, south, _ = BLOOMS[BLOOM_DATES[0]]
-    return bump(east, south, 0.1)
+    return bloom_patch(east, south, 0.1)
 
 
 def scum_cover(day: date) -> np.ndarray:
@@ -84,7 +91,7 @@ def water_on(day: date) -> dict[str, np.ndarray]:
     dilution = STORM_DILUTION.get(day, 1.0)
     if day in BLOOMS:
         east, south, peak = BLOOMS[day]
-        chl += peak * bump(east, south, radius=0.13)
+        chl += peak * bloom_patch(east, south, radius=0.13)
     if day == SCUM_DATE:
         chl += SCUM_PEAK * _dense_bloom()
     runoff = 1 + 0.6 * (1 - dilution)
@@ -110,5 +117,10 @@ def surface(day: date, wavelength: float) -> np.ndarray:
         [443, 560, 665, 705, 783, 945, 1610, 2190],
         [0.03, 0.11, 0.045, 0.2, 0.42, 0.38, 0.12, 0.05],
     )
-    water, cover = np.pi * water_rrs(wavelength, **water_on(day)), scum_cover(day)
-    return np.where(land(), plants * _texture(), (1 - cover) * water + cover * scum)
+    flat = bump(*FLAT, 0.05)
+    depth = np.where(flat > 0.1, 0.35 / flat.clip(0.1), np.inf)
+    water = np.pi * water_rrs(wavelength, **water_on(day), depth=depth, bottom=1.5 * plants)
+    cover, built = scum_cover(day), 0.5 * (abs(EAST - 0.48) < 0.003) * (SOUTH < 0.7)  # a bridge
+    water = (1 - built) * ((1 - cover) * water + cover * scum) + built * 0.2
+    shore = np.maximum(land(), gaussian_filter(1.0 * land(), 0.5))  # a pixel's share of land
+    return shore * plants * _texture() + (1 - shore) * water

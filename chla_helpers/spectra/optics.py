@@ -28,8 +28,13 @@ def constants(wavelength: float) -> list[float]:
     return [float(np.interp(wavelength, _CONSTANTS[:, 0], column)) for column in _CONSTANTS.T[1:]]
 
 
-def water_rrs(wavelength: float, chl: Any, cdom: Any, sediment: Any) -> Any:
-    """Rrs (1/sr) for Chl-a in µg/L, CDOM absorption at 440 nm in 1/m, and sediment in g/m³."""
+def water_rrs(
+    wavelength: float, chl: Any, cdom: Any, sediment: Any, depth: Any = np.inf, bottom: Any = 0
+) -> Any:
+    """Rrs (1/sr) for Chl-a in µg/L, CDOM absorption at 440 nm in 1/m, and sediment in g/m³.
+
+    A `bottom` of that reflectance shows through `depth` metres, as in Lee and others (1998).
+    """
     water_a, water_bb, size, power = constants(wavelength)
     absorption = (
         water_a
@@ -39,7 +44,8 @@ def water_rrs(wavelength: float, chl: Any, cdom: Any, sediment: Any) -> Any:
     )
     backscatter = water_bb + 0.0086 * sediment + 0.0010 * chl
     u = backscatter / (absorption + backscatter)
-    below = G0 * u + G1 * u**2
+    through = np.exp(-2.4 * (absorption + backscatter) * depth)  # down and up, aslant
+    below = (G0 * u + G1 * u**2) * (1 - through) + bottom / np.pi * through
     return 0.52 * below / (1 - 1.7 * below) * (wavelength < LONGEST_WAVELENGTH)
 
 
