@@ -15,8 +15,9 @@ from .imagery.rasters import open_map
 from .imagery.scenes import open_scene
 from .maps.changes import FALL, RISE, changes
 from .maps.from_file import map_scene
-from .maps.risk import bloom_risk, bloom_word, in_bloom, in_own_words
+from .maps.risk import bloom_risk, in_bloom, in_own_words
 from .maps.series import CLEAR, with_anomalies, zone_series
+from .maps.states import bloom_word
 from .matchups.matching import MATCHED_BY_DATE
 from .models.bp import BPRegressor
 from .models.card import Card
@@ -28,7 +29,7 @@ from .models.weight_search import search
 from .optimizers.by_name import ABLATION, ALGORITHMS
 from .optimizers.saeo import SAEO
 from .spectra.bands import bands_in, deglint, mndwi, sensor_of, water_mask
-from .spectra.flags import explain_flags, is_water, preprocess
+from .spectra.flags import explain_flags, is_open, is_water, preprocess
 from .study.coast import coast
 from .study.events import clearest_day, event, event_maps, samples_by_zone, samples_on
 from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delivery

@@ -9,7 +9,7 @@ import chla_helpers as ch
 from chla_helpers.spectra.bands import SENTINEL2
 from chla_helpers.spectra.optics import water_rrs
 
-SIZE, KM2 = 120, 3.92
+SIZE, KM2, PIXEL_KM2 = 120, 3.92, 0.0004
 LAKE = np.s_[11:109, 10:110]  # 98 × 100 pixels of 20 m
 
 

@@ -314,7 +314,7 @@ def test_the_self_check_passes_and_runs_once(remote, server):
     assert server.requests == []
 
 
-@pytest.mark.parametrize("wrong", ["Image.tanh", "Image.abs", "Image.log10"])
+@pytest.mark.parametrize("wrong", ["Image.tanh", "Image.abs", "Image.log"])
 def test_the_self_check_stops_a_server_that_computes_differently(remote, server, wrong):
     server.algorithms[wrong] = server.algorithms["Image.exp"]
     for _ in range(2):  # a failure is not remembered as a pass

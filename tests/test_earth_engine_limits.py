@@ -12,13 +12,13 @@ import ee
 import numpy as np
 import pandas as pd
 import pytest
+from chla_helpers.imagery.known_water import known_water
 from loopback import Server, sign_in
 from served import demo_granules, under_cloud
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
 from chla_helpers.imagery.earth_engine import limits
-from chla_helpers.imagery.known_water import known_water
 
 DAY = "2022-09-10"
 
@@ -142,7 +142,7 @@ def test_the_self_check_has_a_real_model_on_a_real_block(serve):
     study.with_settings(area=[116.4, 19.0, 116.65, 19.03]).imagery.check()
     (request,) = map(json.loads, seen)
     assert request["grid"]["dimensions"]["width"] == 512
-    assert seen[0].count("Image.tanh") == 4  # 240 units, 64 at a time
+    assert seen[0].count("Image.tanh") == 8  # 240 units, 32 at a time
 
 
 def test_the_model_is_not_evaluated_on_overcast_dates(demo, serve, granules, model):

@@ -24,7 +24,7 @@ from served import demo_granules
 import chla_helpers as ch
 from chla_helpers.demo import bay
 from chla_helpers.plots.maps import true_colour
-from chla_helpers.spectra.flags import CLOUD, is_trusted, is_water, preprocess
+from chla_helpers.spectra.flags import CLOUD, is_water, preprocess
 
 FIRST_DAY, SECOND_DAY = "2022-09-10", "2022-10-10"
 MEASURED = np.geomspace(0.5, 150)
@@ -151,7 +151,7 @@ def test_colours_equal_those_of_the_figures(demo, scene_view, label, glint):
 def test_one_date_shows_and_the_legend_reads_back_its_estimates(demo, model, dates_view, day):
     layer = choose(dates_view, day)
     expected = ch.open_map(demo.mapper(model).map(day))
-    usable, drawn = is_trusted(expected["flags"].values), colours_on(layer, expected)
+    usable, drawn = expected["flags"].values == 0, colours_on(layer, expected)
     assert [each.visible for each in pictures_in(dates_view)] == [True, False]
     flags = expected["flags"].values
     np.testing.assert_array_equal(drawn[..., 3], is_water(flags) | (flags == CLOUD))
@@ -170,7 +170,7 @@ def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
     (layer,) = pictures_in(view)
     marked = np.isclose(colours_on(layer, expected), colour, atol=0.005).all(axis=2)
     assert marked.any()
-    np.testing.assert_array_equal(marked, is_water(flags) & ~is_trusted(flags))
+    np.testing.assert_array_equal(marked, is_water(flags) & (flags != 0))
 
 
 def test_the_legends_say_what_is_shown(scene_view, dates_view, model):

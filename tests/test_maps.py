@@ -130,7 +130,7 @@ def test_area_statistics_are_those_of_the_map(demo, mapper):
     day, area = bay.BLOOM_DATES[0], demo.inputs.areas()["Inlet"]
     layers = ch.open_map(mapper.map(day, area))
     x, y = np.meshgrid(layers.x, layers.y)
-    counted = shapely.contains_xy(bay.GRID.project(area), x, y) & is_water(layers["flags"].values)
+    counted = shapely.contains_xy(bay.GRID.project(area), x, y) & ch.is_open(layers["flags"].values)
     row = ch.zone_series(mapper, demo.zones(["Inlet"]), [day], 15, 0.2).iloc[0]
     assert row.estimate == pytest.approx(layers.estimate.values[counted].mean(), rel=1e-5)
     assert row.bloom_km2 == pytest.approx((layers.estimate.values[counted] >= 15).sum() * 0.0016)
@@ -185,7 +185,7 @@ def test_a_gap_or_a_stray_area_does_not_hide_what_can_be_measured(demo, model):
     series = ch.zone_series(mapper, zones, ["2022-09-05", "2022-09-07", "2022-09-10"], 15, 0.2)
     measured = ch.changes(mapper, zones, series, 0.2).dropna()
     assert [(zone, a.day, b.day) for zone, a, b in measured.index] == [("West", 5, 10)]
-    assert ch.bloom_risk(series, 15).risk["Far"] == "outside the scenes"
+    assert ch.bloom_risk(series, 15).reason["Far"] == "it is outside the scenes"
     maps = list(ch.event_maps(study, mapper, series).values())
     assert "2022-09-05 or 2022-09-10" in maps[1] and maps[3] == "outside the scenes"
 

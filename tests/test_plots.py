@@ -172,12 +172,12 @@ def test_the_threshold_contour_encloses_scum():
     assert "10 µg/L contour" in texts(figure.legends[0].get_texts())
 
 
-def test_glint_is_outlined_and_leaves_the_values_in_view():
+def test_doubtful_water_is_paled_and_striped_and_open_water_left_alone():
     flags = np.zeros((200, 200))
-    flags[:, :100] = GLINT * (np.random.default_rng(0).random((200, 100)) < 0.9)
-    opacity = ch.plots.flag_picture(flags)[10:-10, :, 3]
-    assert not opacity[:, 10:90].any() and not opacity[:, 105:].any()
-    assert (opacity[:, 90:105].max(axis=1) == 1).all()
+    flags[:, :100] = GLINT
+    opacity = ch.plots.flag_picture(flags)[..., 3]
+    assert not opacity[:, 100:].any() and opacity[:, :100].all()
+    assert (opacity[:, :100] == 1).mean() == 0.2
     assert [patch.get_label() for patch in ch.plots.flag_legend([flags])] == ["Strong glint"]
 
 

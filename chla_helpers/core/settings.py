@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 import pyproj
@@ -195,6 +195,12 @@ class Hyperspectral(Section):
     window_hours: float | None = Field(default=None, gt=0, le=24 * 30)
 
 
+def _usual_threshold(stated: dict[str, Any]) -> float | None:
+    from ..field.headers import default_threshold  # which imports this module
+
+    return default_threshold(stated.get("parameter", ""), stated.get("unit", ""))
+
+
 class Settings(Section):
     format: Literal[1] = 1
     title: str = ""
@@ -204,12 +210,13 @@ class Settings(Section):
     parameter: str = "Chl-a"
     unit: str = "µg/L"
     sensor: SensorName = "Sentinel-2"
-    bloom_threshold: float = Field(default=10, gt=0)
+    bloom_threshold: float | None = Field(default_factory=_usual_threshold, gt=0)
     min_clear_share: float = Field(default=0.2, gt=0, le=1)
     simulated: bool = False
     credits: list[str] = []
     area: Area | None = None
     areas: dict[str, Area] = {}
+    exclude: list[Area] = []
     points: dict[str, Position] = {}
     samples: Samples | None = None
     matchup_table: MatchupTable | None = None

@@ -24,9 +24,8 @@ def is_overcast(clear_share: float | pd.Series, min_clear_share: float) -> bool 
 
 
 def survey_cloud(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.DataFrame:
-    """By date and zone: whether it is `covered`, and roughly its `clear_share` and `water_km2`."""
-    coarse = _coarsened(zones)
-    counts = _counts(imagery, days, coarse)
+    """By date and zone: whether it is `covered`, and roughly its `clear_share`."""
+    counts = _counts(imagery, days, _coarsened(zones))
     most = counts.groupby(["kind", "zone"]).transform("max")
     water = most.data - most.land
     # In a narrow river, coarse pixels are all land. The sky over that land then has to stand in.
@@ -35,13 +34,7 @@ def survey_cloud(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -
         (counts.data - counts.land - counts.cloud) / water,
         (counts.data - counts.cloud) / most.data.clip(lower=1),
     )
-    return pd.DataFrame(
-        {
-            "covered": counts.data > 0,
-            "clear_share": clear_share.clip(max=1),
-            "water_km2": water * coarse.grid.pixel_km2,
-        }
-    )
+    return pd.DataFrame({"covered": counts.data > 0, "clear_share": clear_share.clip(max=1)})
 
 
 def _coarsened(zones: Zones) -> Zones:
@@ -66,7 +59,8 @@ def _counts(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.
                 flags = flags_only(bands, steps, sensor)
                 layers[f"data_{number}"] = flags != NO_DATA
                 # What might be scum has to be looked at properly.
-                layers[f"land_{number}"] = np.where(looks_floating(bands, sensor), 0, flags == LAND)
+                flags = np.where(looks_floating(bands, sensor), 0, flags)
+                layers[f"land_{number}"] = flags == LAND
                 layers[f"cloud_{number}"] = flags == CLOUD
             return layers
 

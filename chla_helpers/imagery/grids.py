@@ -24,6 +24,7 @@ Bounds = tuple[float, float, float, float]
 
 
 EQUAL_AREA = "EPSG:6933"
+EDGE_METRES = 30
 
 
 class Grid(NamedTuple):
@@ -92,6 +93,16 @@ class Grid(NamedTuple):
     def square(self, row: int, column: int, width: int) -> "Grid":
         """The width × width pixels around one."""
         return self.part(Window(column - width // 2, row - width // 2, width, width))
+
+    def padded(self, pixels: int) -> "Grid":
+        return self.part(
+            Window(-pixels, -pixels, self.width + 2 * pixels, self.height + 2 * pixels)
+        )
+
+    @property
+    def edge_pixels(self) -> int:
+        """How many pixels out from a shore, a structure or a cloud are part of it."""
+        return max(1, int(EDGE_METRES / (1000 * math.sqrt(self.pixel_km2)) + 0.25))
 
     def windows(self, size: int) -> list[Window]:
         return rasterio.windows.subdivide(Window(0, 0, self.width, self.height), size, size)

@@ -21,7 +21,7 @@ from .scene_files import describe_scene, scene_fingerprint
 from .scene_options import SceneOptions, check_scene_keys
 from .scene_times import local_time
 from .scenes import LocalScene
-from .source import Day, Imagery, Recipe, Scenes
+from .source import Day, Imagery, Recipe, run_locally
 from .zones import Zones
 
 
@@ -157,10 +157,7 @@ class LocalImagery(Imagery):
         return dict(zip(names, bands, strict=True))
 
     def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        def inside(shape: shapely.Geometry) -> np.ndarray:
-            return grid.inside(grid.project(shape))
-
-        return recipe(Scenes(lambda day: self._mosaic(day, grid), inside))
+        return run_locally(recipe, grid, self._mosaic)
 
     def totals(self, recipe: Recipe, zones: Zones) -> pd.DataFrame:
         def one(block: tuple[Grid, list]) -> pd.DataFrame:

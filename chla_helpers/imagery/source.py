@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pandas as pd
 import shapely
+from scipy import ndimage
 
 from ..core.errors import ChlaError
 from ..core.parallel import in_threads
@@ -31,6 +32,7 @@ class Scenes:
 
     bands_on: Callable[[Day], Bands]
     inside: Callable[[shapely.Geometry], Band]  # of a shape in longitude and latitude
+    near: Callable[[Band], Band]  # a mask, grown by the grid's `edge_pixels`
 
     def __call__(self, day: Day) -> Bands:
         return self.bands_on(day)
@@ -42,6 +44,18 @@ Recipe = Callable[[Scenes], dict[str, Band]]
 BLOCK = 512
 PREVIEW_PIXELS = 1000
 ANNOUNCEMENT = "Earth Engine job,"
+
+
+def run_locally(recipe: Recipe, grid: Grid, bands_on: Callable[[Day, Grid], Bands]) -> dict:
+    """A recipe's layers on a block, which is read with a margin so that no seam shows."""
+    reach = grid.edge_pixels
+    wider = grid.padded(reach)
+    scenes = Scenes(
+        lambda day: bands_on(day, wider),
+        lambda shape: wider.inside(wider.project(shape)),
+        lambda mask: ndimage.maximum_filter(mask, 2 * reach + 1),
+    )
+    return {name: layer[reach:-reach, reach:-reach] for name, layer in recipe(scenes).items()}
 
 
 class Imagery(ABC):

@@ -8,6 +8,7 @@ import pandas as pd
 import shapely
 from rasterio.windows import Window
 
+from ..core.errors import ChlaError
 from .grids import Grid
 
 MOST_VERTICES = 20_000  # keeps a request far below Earth Engine's 10 MB
@@ -22,6 +23,7 @@ class Zones:
         grid: Grid,
         areas: Mapping[str, shapely.Geometry],
         stations: pd.DataFrame | None = None,
+        excluded: shapely.Geometry | None = None,
     ) -> None:
         self.grid, self.areas, self.stations = grid, areas, stations
         pixel = abs(grid.transform.a)
@@ -34,6 +36,11 @@ class Zones:
             for name, row, column in zip(stations.index, rows, columns, strict=True):
                 square = grid.square(row, column, STATION_PIXELS)
                 self.shapes["station", name] = shapely.box(*square.bounds)
+        if excluded:
+            left = shapely.difference(list(self.shapes.values()), grid.project(excluded))
+            self.shapes = dict(zip(self.shapes, left, strict=True))
+            if gone := [name for (_, name), shape in self.shapes.items() if shape.is_empty]:
+                raise ChlaError(f"Nothing is left of {gone[0]}. Remove it, or change `exclude`.")
 
     @property
     def index(self) -> pd.MultiIndex:

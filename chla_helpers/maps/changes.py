@@ -8,7 +8,8 @@ import pandas as pd
 
 from ..imagery.zones import Zones
 from .from_archive import Mapper
-from .series import CLEAR, NO_SCENE, TOO_FEW, TRACE
+from .series import CLEAR, NO_SCENE, TOO_FEW
+from .sums import TRACE, means_of
 
 RISE, FALL = "a rise beyond the model's error", "a fall beyond the model's error"
 UNDER_SCUM = "scum on one of the dates has no value to compare"
@@ -56,24 +57,27 @@ def changes(
             sums = mapper.paired_totals(before, after, zones)
             share = sums.water * zones.pixel_km2 / water
             scum = sums.scum > TRACE * (sums.water + sums.scum)
-            means = sums.div(sums.water, axis=0).where((share >= min_clear_share) & ~scum)
+            compared = (share >= min_clear_share) & ~scum
+            first, second = (means_of(sums, when).where(compared) for when in ("before_", "after_"))
             part = part.assign(
                 shared_clear=share,
-                before=means.before_estimate,
-                after=means.after_estimate,
-                change_percent=100 * (means.after_estimate / means.before_estimate - 1),
-                finding=np.where(scum, UNDER_SCUM, _findings(means)),
+                before=first.estimate,
+                after=second.estimate,
+                change_percent=100 * (second.estimate / first.estimate - 1),
+                finding=np.where(scum, UNDER_SCUM, _findings(first, second)),
             )
         parts.append(part.loc[which])
     columns = ["zone", "from", "to", "shared_clear", "before", "after", "change_percent", "finding"]
     return pd.concat(parts).reset_index().reindex(columns=columns).set_index(columns[:3])
 
 
-def _findings(means: pd.DataFrame) -> np.ndarray:
+def _findings(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
     """The two dates' errors are independent, so their intervals add in quadrature."""
-    before, after = means.before_estimate, means.after_estimate
-    if "before_low" not in means:
-        return np.where(before.isna(), TOO_FEW, "the model has no intervals to judge by")
-    rise = after - before > np.hypot(after - means.after_low, means.before_high - before)
-    fall = before - after > np.hypot(before - means.before_low, means.after_high - after)
-    return np.select([before.isna(), rise, fall], [TOO_FEW, RISE, FALL], "within the model's error")
+    change = after.estimate - before.estimate
+    findings = {
+        TOO_FEW: change.isna(),
+        "the model has no intervals to judge by": before.low.isna(),
+        RISE: change > np.hypot(after.estimate - after.low, before.high - before.estimate),
+        FALL: -change > np.hypot(before.estimate - before.low, after.high - after.estimate),
+    }
+    return np.select(list(findings.values()), list(findings), "within the model's error")

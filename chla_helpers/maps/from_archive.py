@@ -11,15 +11,16 @@ import shapely
 from ..core.errors import ChlaError
 from ..core.parallel import in_threads
 from ..core.storage import digest
-from ..field.headers import is_chlorophyll, same_parameter
+from ..field.headers import same_parameter
 from ..field.units import conversion
-from ..imagery.known_water import known_water
 from ..imagery.source import BLOCK, Day, Imagery, Recipe, Scenes
+from ..imagery.usual_water import UsualWater, usual_water
 from ..imagery.zones import Zones
 from ..models.regressor import Model
 from ..spectra.bands import Band
-from ..spectra.flags import CLOUD, GLINT, LAND, NO_DATA, SCUM, is_water, looks_floating
-from .layers import composite_layers, map_layers, require_sensor, with_scum
+from ..spectra.flags import EXCLUDED, is_water
+from .layers import as_stored, composite_layers, map_layers, require_sensor
+from .sums import layers_to_sum, paired_layers_to_sum
 from .writing import map_tags, write_map
 
 
@@ -27,6 +28,7 @@ from .writing import map_tags, write_map
 class Mapper:
     model: Model
     imagery: Imagery
+    excluded: shapely.Geometry  # in longitude and latitude; it may be empty
 
     def __post_init__(self) -> None:
         study = self.imagery.study
@@ -40,21 +42,21 @@ class Mapper:
                 f"{study.label}. Train on samples of that, or change the study's parameter or unit."
             )
         self.model = self.model.with_preprocessing(study.preprocessing)
-        self._model_key = [self.model.hash, card.parameter, card.unit]
+        self._model_key = [self.model.hash, card.parameter, card.unit, self.excluded.wkb_hex]
 
     def recipe(self, day: Day) -> Recipe:
         """A day's map as a calculation that either source of imagery can run."""
-        water = known_water(self.imagery)
-        return lambda scene: self._layers(scene, day, water)
+        water = usual_water(self.imagery)
+        return lambda scene: as_stored(self._layers(scene, day, water))
 
-    def _layers(self, scene: Scenes, day: Day, water: shapely.Geometry) -> dict[str, Band]:
-        bands = scene(day)
-        layers = map_layers(self.model, bands)
-        if water.is_empty:
-            return layers
-        visible = (layers["flags"] != NO_DATA) & (layers["flags"] != CLOUD)
-        floating = looks_floating(bands, self.model.card_.sensor)
-        return with_scum(layers, visible & floating & scene.inside(water))
+    def _layers(self, scene: Scenes, day: Day, water: UsualWater) -> dict[str, Band]:
+        usual = False if water.certain.is_empty else scene.inside(water.certain)
+        layers = map_layers(self.model, scene(day), scene.near, usual)
+        if not self.excluded.is_empty:
+            flags = layers["flags"]
+            excluded = is_water(flags) & scene.inside(self.excluded)
+            layers["flags"] = np.where(excluded, flags + EXCLUDED, flags)
+        return layers
 
     def map(self, day: Day, outline: shapely.Geometry | None = None) -> Path:
         """Map one day, or find its map in the cache.
@@ -89,7 +91,7 @@ class Mapper:
         Path
             A GeoTIFF in the cache: estimate, dates (how many had one) and flags.
         """
-        water = known_water(self.imagery)
+        water = usual_water(self.imagery)
 
         def recipe(scene: Scenes) -> dict[str, Band]:
             return composite_layers(self._layers(scene, day, water) for day in days)
@@ -118,18 +120,17 @@ class Mapper:
                 self.imagery.workers,
             )
 
-        key = [kind, tags, grid, self.imagery.fingerprint(days), known_water(self.imagery).wkb_hex]
+        key = [kind, tags, grid, self._key(days, usual_water(self.imagery))]
         return self.cache.file("maps", key, ".tif", write)
 
     def totals(self, wanted: Mapping[Day, Zones], threshold: float) -> pd.DataFrame:
         """Pixel counts and sums for each date's zones. Only what the cache lacks is computed."""
-        water, days = known_water(self.imagery), list(wanted)
-        keys = {day: self._key([day], wanted[day], water, threshold) for day in days}
-        scum_is_bloom = is_chlorophyll(self.model.card_.parameter)
+        water, days = usual_water(self.imagery), list(wanted)
+        keys = {day: self._key([day], water, wanted[day].key, threshold) for day in days}
 
         def one(day: Day) -> pd.DataFrame:
             def recipe(scene: Scenes) -> dict[str, Band]:
-                return _layers_to_sum(self._layers(scene, day, water), threshold, scum_is_bloom)
+                return layers_to_sum(self._layers(scene, day, water), threshold)
 
             return self._totals(recipe, wanted[day], keys[day])
 
@@ -140,51 +141,19 @@ class Mapper:
         return pd.concat(parts, keys=pd.to_datetime(days), names=["date"])
 
     def paired_totals(self, before: Day, after: Day, zones: Zones) -> pd.DataFrame:
-        """Sums over the pixels that are open water on both dates, and each date's scum."""
-        water = known_water(self.imagery)
+        """Sums over the pixels that are water on both dates, and each date's scum."""
+        water = usual_water(self.imagery)
 
         def recipe(scene: Scenes) -> dict[str, Band]:
-            first, second = (self._layers(scene, day, water) for day in (before, after))
-            both = is_water(first["flags"]) & is_water(second["flags"])
-            return (
-                {"water": both, "scum": (first["flags"] == SCUM) | (second["flags"] == SCUM)}
-                | _zero_outside(first, both, "before_")
-                | _zero_outside(second, both, "after_")
+            return paired_layers_to_sum(
+                *(self._layers(scene, day, water) for day in (before, after))
             )
 
-        return self._totals(recipe, zones, self._key([before, after], zones, water, "pair"))
+        return self._totals(recipe, zones, self._key([before, after], water, zones.key))
 
-    def _key(
-        self, days: list[Day], zones: Zones, water: shapely.Geometry, kind: float | str
-    ) -> str:
+    def _key(self, days: Sequence[Day], water: UsualWater, *others: object) -> str:
         scenes = self.imagery.fingerprint(days)
-        return digest(kind, self._model_key, zones.key, scenes, water.wkb_hex)
+        return digest(self._model_key, scenes, water.certain.wkb_hex, *others)
 
     def _totals(self, recipe: Recipe, zones: Zones, key: str) -> pd.DataFrame:
         return self.cache.table("totals", key, lambda: self.imagery.totals(recipe, zones))
-
-
-def _zero_outside(layers: dict[str, Band], counted: Band, prefix: str = "") -> dict[str, Band]:
-    return {
-        prefix + name: np.where(counted, np.maximum(values, 0.0), 0.0)
-        for name, values in layers.items()
-        if name != "flags"
-    }
-
-
-def _layers_to_sum(
-    layers: dict[str, Band], threshold: float, scum_is_bloom: bool
-) -> dict[str, Band]:
-    flags, water = layers["flags"], is_water(layers["flags"])
-    bloom = np.where(water, layers["estimate"], 0.0) >= threshold
-    if scum_is_bloom:
-        bloom = bloom | (flags == SCUM)
-    return {
-        "data": flags != NO_DATA,
-        "land": flags == LAND,
-        "water": water,
-        "scum": flags == SCUM,
-        "flagged": water & (flags > GLINT),
-        "bloom": bloom,
-        "flagged_bloom": bloom & (flags > GLINT),
-    } | _zero_outside(layers, water)

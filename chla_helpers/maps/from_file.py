@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import shapely
 import xarray as xr
 from rasterio.windows import Window
 
@@ -10,11 +11,12 @@ from ..core.errors import ChlaError
 from ..core.settings import Preprocessing
 from ..imagery.grids import Grid
 from ..imagery.scenes import open_scene
+from ..imagery.source import Scenes, run_locally
 from ..models.global_model import GlobalModel
 from ..models.regressor import Model
 from ..spectra.bands import bands_in, sensor_of
-from ..spectra.flags import MASK_LAYERS
-from .layers import map_layers, require_sensor
+from ..spectra.flags import MASK_LAYERS, NO_DATA
+from .layers import as_stored, map_layers, require_sensor
 from .writing import map_tags, write_map
 
 
@@ -23,6 +25,7 @@ def map_scene(
     scene: xr.Dataset | str | Path,
     out_path: str | Path,
     preprocessing: Preprocessing | None = None,
+    outline: shapely.Geometry | None = None,
 ) -> Path:
     """Correct, mask and predict a scene, block by block, into a cloud-optimised GeoTIFF.
 
@@ -35,7 +38,8 @@ def map_scene(
     out_path : str or Path
     preprocessing : Preprocessing, optional
         A trained model brings its own, and a different one is an error. The global model takes any.
-
+    outline : shapely.Geometry, optional
+        In longitude and latitude. Only what lies inside it is mapped.
     Returns
     -------
     Path
@@ -59,15 +63,34 @@ def map_scene(
         model = model.with_preprocessing(Preprocessing(glint=0, water_mask=False))
     names = [*bands_in(scene), *(set(MASK_LAYERS) & set(scene))]
 
+    grid = whole = Grid.of(scene)
+    if outline:
+        grid = whole.part(whole.window_within(whole.project(outline).bounds))
+        if not (grid.width and grid.height):
+            raise ChlaError("The outline lies outside the scene.")
+
+    def bands_on(_day: object, wanted: Grid) -> dict[str, np.ndarray]:
+        window = whole.window_within(wanted.bounds)
+        place = wanted.window_over(whole.part(window).bounds).toslices()
+        bands = np.full((len(names), *wanted.shape), np.nan, "f4")
+        for band, name in zip(bands, names, strict=True):
+            band[place] = scene.variables[name].transpose("y", "x")[window.toslices()]
+        return dict(zip(names, bands, strict=True))
+
+    def recipe(scenes: Scenes) -> dict[str, np.ndarray]:
+        layers = as_stored(map_layers(model, scenes(""), scenes.near))
+        if outline:
+            outside = ~scenes.inside(outline)
+            for name, layer in layers.items():
+                layer[outside] = NO_DATA if name == "flags" else np.nan
+        return layers
+
     def block(window: Window) -> dict[str, np.ndarray]:
-        parts = {
-            name: scene.variables[name].transpose("y", "x")[window.toslices()] for name in names
-        }
-        return map_layers(model, {name: np.asarray(part, "f4") for name, part in parts.items()})
+        return run_locally(recipe, grid.part(window), bands_on)
 
     tags = map_tags(
         model,
-        Grid.of(scene),
+        grid,
         scenes=scene.attrs.get("scenes", []),
         date=scene.attrs.get("date", ""),
         simulated=scene.attrs.get("simulated", False),
@@ -75,4 +98,4 @@ def map_scene(
     )
     if without_swir:
         tags["verdict"] += " With no B11, glint is not removed and land is not masked."
-    return write_map(out_path, Grid.of(scene), block, tags, model)
+    return write_map(out_path, grid, block, tags, model)

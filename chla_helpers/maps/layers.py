@@ -6,17 +6,16 @@ from collections.abc import Callable, Iterable, Mapping
 import numpy as np
 
 from ..core.errors import ChlaError
+from ..field.headers import is_chlorophyll
+from ..field.units import conversion
 from ..models.network import chunks
 from ..models.regressor import Model
-from ..spectra.bands import Band, Bands, require_bands
-from ..spectra.flags import (
-    NOT_POSITIVE,
-    SCUM,
-    UNFAMILIAR,
-    is_trusted,
-    is_water,
-    preprocess,
-)
+from ..spectra import flags as flag
+from ..spectra.bands import MSI, Band, Bands, require_bands
+from ..spectra.flags import has, is_water
+
+# A bottom or mud passes for this much Chl-a, in µg/L, or more.
+BOTTOM_READS = 10
 
 
 def require_sensor(model: Model, sensor: str) -> None:
@@ -26,11 +25,22 @@ def require_sensor(model: Model, sensor: str) -> None:
         )
 
 
-def map_layers(model: Model, scene: Bands) -> dict[str, Band]:
-    """estimate, low and high (if the model has intervals) and flags, from uncorrected bands."""
-    fitted = model.network_for(scene)
+def map_layers(
+    model: Model, scene: Bands, near: Callable[[Band], Band], usual_water: Band = False
+) -> dict[str, Band]:
+    """estimate, low and high (if the model has intervals) and flags, from uncorrected bands.
+
+    `edge` is for statistics, since scum's flag takes no other; `as_stored` drops it.
+    """
+    fitted, card = model.network_for(scene), model.card_
     require_bands(scene, fitted.inputs, "the model was trained with it")
-    pixels = preprocess(scene, model.card_.preprocessing, model.card_.sensor)
+    pixels = flag.preprocess(scene, card.preprocessing, card.sensor)
+    flags = pixels["flags"] + np.uint16(0)
+    if usual_water is not False:
+        flags = np.where(usual_water & (flags == flag.LAND), flag.UNSEEN, flags)
+        plants = usual_water & (flags != flag.NO_DATA) & flag.looks_floating(scene, card.sensor)
+        flags = np.where(plants, flag.SCUM, flags)
+    water = is_water(flags)
 
     def estimated(water: Mapping[str, Band]) -> dict[str, Band]:
         columns = fitted.columns(water)
@@ -40,11 +50,27 @@ def map_layers(model: Model, scene: Bands) -> dict[str, Band]:
             found["low"], found["high"] = fitted.interval(estimate, oddness)
         return found
 
-    inputs = {band: pixels[band] for band in fitted.inputs}
-    layers = _only_where(is_water(pixels["flags"]), estimated, inputs)
-    unfamiliar = layers.pop("oddness") > 1
-    flags = np.where(unfamiliar, pixels["flags"] + UNFAMILIAR, pixels["flags"])
-    return layers | {"flags": np.where(layers["estimate"] <= 0, flags + NOT_POSITIVE, flags)}
+    layers = _only_where(water, estimated, {band: pixels[band] for band in fitted.inputs})
+    # Boats and bridges are bright in B11, as glint is. With no water mask, the gaps are land.
+    least = flag.CLOUD if card.preprocessing.water_mask else flag.NO_DATA
+    edge = near((flags >= least) & (flags != flag.SCUM))
+    doubts = {
+        flag.EDGE: water & edge,
+        flag.UNFAMILIAR: layers.pop("oddness") > 1,
+        flag.NOT_POSITIVE: layers["estimate"] <= 0,
+    }
+    to_micrograms = is_chlorophyll(card.parameter) and conversion(card.unit, "µg/L")
+    if to_micrograms and card.sensor == MSI.name and {*flag.PIGMENT_BANDS} <= set(scene):
+        high = layers["estimate"] >= BOTTOM_READS / to_micrograms
+        # Weed on a bottom does have pigment, but grows in patches beside bare ground.
+        doubts[flag.BOTTOM] = high & near(water & flag.lacks_pigment(scene))
+    for bit, doubted in doubts.items():
+        flags = np.where(doubted, flags + bit, flags)
+    return layers | {"flags": flags, "edge": edge}
+
+
+def as_stored(layers: Mapping[str, Band]) -> dict[str, Band]:
+    return {name: layer for name, layer in layers.items() if name != "edge"}
 
 
 def _only_where(
@@ -62,27 +88,20 @@ def _only_where(
     return layers
 
 
-def with_scum(layers: Mapping[str, Band], scum: Band) -> dict[str, Band]:
-    """A map in which those pixels are flagged as scum, and have no estimate."""
-    values = {name: np.where(~scum, layers[name], np.nan) for name in layers if name != "flags"}
-    return values | {"flags": np.where(scum, np.uint8(SCUM), layers["flags"])}
-
-
 def composite_layers(maps: Iterable[Mapping[str, Band]]) -> dict[str, Band]:
     """Each pixel's geometric mean over the dates on which it had an estimate."""
     count: Band = 0
-    doubtful: Band = 0
-    scum: Band = 0
     log_sum: Band = 0
+    doubts = flag.GLINT, flag.UNFAMILIAR, flag.EDGE, flag.BOTTOM, flag.EXCLUDED
+    dates_with: dict[int, Band] = dict.fromkeys([*doubts, flag.SCUM], 0)
     for layers in maps:
         flags = layers["flags"]
         counted = np.where(is_water(flags), layers["estimate"], 0.0) > 0
-        # A mask is 1 or 0, in NumPy and in Earth Engine.
-        count = count + counted
-        doubtful = doubtful + (counted & ~is_trusted(flags))
-        scum = scum + (flags == SCUM)
+        count = count + counted  # a mask is 1 or 0, in NumPy and in Earth Engine
+        dates_with = {bit: dates + has(flags, bit) for bit, dates in dates_with.items()}
         log_sum = log_sum + np.log(np.where(counted, layers["estimate"], 1.0))
     estimate = np.where(count > 0, np.exp(log_sum / np.maximum(count, 1)), np.nan)
     # A pixel never seen clear keeps the last date's reason, and scum on any date stays in view.
-    flags = np.where(count > 0, np.where(2 * doubtful >= count, UNFAMILIAR, 0), flags)
-    return {"estimate": estimate, "dates": count, "flags": np.where(scum > 0, SCUM, flags)}
+    flags = np.where(count > 0, sum(bit * (2 * dates_with[bit] >= count) for bit in doubts), flags)
+    flags = np.where(dates_with[flag.SCUM] > 0, flag.SCUM, flags)
+    return {"estimate": estimate, "dates": count, "flags": flags}

@@ -2,18 +2,15 @@
 
 from datetime import date
 
-import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError
-from ..field.headers import is_chlorophyll
-from .series import CLEAR, NO_SCENE, OUTSIDE, TRACE
-
-BLOOM_SHARE = 0.1
+from .series import NO_SCENE, OUTSIDE
+from .states import CANNOT_TELL, HIDDEN, POSSIBLE, UNLIKELY, bloom_word
 
 
 def in_bloom(series: pd.DataFrame) -> pd.Series:
-    """Whether a tenth or more of a zone's clear water reaches the threshold, or is under scum.
+    """Whether each row's state is "bloom" or "exceedance".
 
     Parameters
     ----------
@@ -24,21 +21,7 @@ def in_bloom(series: pd.DataFrame) -> pd.Series:
     -------
     pandas.Series of bool
     """
-    return series.bloom_share >= BLOOM_SHARE
-
-
-def bloom_word(parameter: str) -> str:
-    """What to call water that reaches the threshold: only Chl-a makes it a "bloom".
-
-    Parameters
-    ----------
-    parameter : str
-
-    Returns
-    -------
-    str
-    """
-    return "bloom" if is_chlorophyll(parameter) else "exceedance"
+    return series.state == series.parameter.map(bloom_word)
 
 
 def in_own_words(table: pd.DataFrame, parameter: str) -> pd.DataFrame:
@@ -59,7 +42,9 @@ def in_own_words(table: pd.DataFrame, parameter: str) -> pd.DataFrame:
 def bloom_risk(
     series: pd.DataFrame, threshold: float | None = None, today: date | None = None
 ) -> pd.DataFrame:
-    """Rank areas on their last clear date: by the share in bloom, then by the upper bound.
+    """Rank a series' areas and points by their latest states, the gravest first.
+
+    Dates on which cloud hid most of a place, and nothing else showed, are passed over.
 
     Parameters
     ----------
@@ -68,37 +53,32 @@ def bloom_risk(
     threshold : float, optional
         Only a check: the series brings its own, and a different one is an error.
     today : date, optional
-        What `days_old` counts from. By default the real today.
+        What `days_old` counts from; later dates are ignored. By default the real today.
 
     Returns
     -------
     pandas.DataFrame
-        By area: risk, date, days_old, and that date's figures. The risk is "bloom" (for other
-        parameters "exceedance"), "possible" or "unlikely", or says why the area was not seen.
+        By place: risk (a `state` of the series), reason, date, days_old, and that date's figures.
     """
-    own, parameter = series.threshold.iloc[0], series.parameter.iloc[0]
+    own = series.threshold.iloc[0]
     if threshold not in (None, own):
         raise ChlaError(
-            f"The series was made with a threshold of {own:g}, not {threshold:g}. "
+            f"The series was made with a threshold of {own}, not {threshold:g}. "
             "Run zone_series again with the new one."
         )
-    areas = series[series.kind == "area"]
-    last = areas[areas.status == CLEAR].sort_values("date").groupby("zone").tail(1)
-    last = last.set_index("zone").reindex(areas.zone.unique())
-    # A mean that had to be left out cannot show that the water is below the threshold.
-    possible = (last.high >= own) | (last.bloom_share > TRACE) | last.estimate.isna()
-    last["risk"] = np.select(
-        [last.date.isna(), in_bloom(last), possible],
-        ["never seen clear", bloom_word(parameter), "possible"],
-        "unlikely",
-    )
-    never_covered = areas.status.isin([OUTSIDE, NO_SCENE]).groupby(areas.zone).all()
-    last["risk"] = last.risk.mask(never_covered, OUTSIDE)
-    last["days_old"] = (pd.Timestamp(today or date.today()) - last.date).dt.days
-    last["date"] = last.date.dt.date
-    last = last.sort_values(["bloom_share", "high"], ascending=False)
-    shown = ["risk", "date", "days_old", "estimate", "low", "high", "bloom_share", "bloom_km2"]
-    shown += ["flagged_bloom_km2", "scum_km2", "flagged_share"]
-    if "anomaly_percent" in last:
-        shown.append("anomaly_percent")
-    return last[shown].rename_axis("area")
+    now, place = pd.Timestamp(today or date.today()), ["kind", "zone"]
+    telling = series[(series.reason != HIDDEN) & (series.date <= now)]
+    last = telling.sort_values("date").groupby(place).tail(1).set_index(place)
+    uncovered = series.status.isin([OUTSIDE, NO_SCENE]).groupby([series.kind, series.zone]).all()
+    why_unseen = uncovered.map({True: f"it is {OUTSIDE}", False: "most of it has never been seen"})
+    last = last.reindex(uncovered.index).fillna({"state": CANNOT_TELL, "reason": why_unseen})
+    last = last.assign(
+        risk=last.state,
+        calm=last.state.map({POSSIBLE: 1, CANNOT_TELL: 2, UNLIKELY: 3}).fillna(0),
+        days_old=(now - last.date).dt.days,
+        date=last.date.dt.date,
+    ).sort_values(["calm", "bloom_share", "high"], ascending=[True, False, False])
+    shown = ["risk", "reason", "date", "days_old", "clear_share", "rests_on", "estimate", "low"]
+    shown += ["high", "bloom_share", "bloom_km2", "flagged_bloom_km2", "doubtful_km2", "scum_km2"]
+    shown += ["flagged_share", "lower_bound", "anomaly_percent"]
+    return last.filter(shown).droplevel("kind").rename_axis("area")

@@ -7,22 +7,30 @@ import pandas as pd
 import shapely
 
 from ..core.settings import Settings
+from ..field.headers import is_chlorophyll
 from ..field.seasons import by_season
 from ..imagery.cloud_survey import is_overcast, survey_cloud
 from ..imagery.source import Day
+from ..imagery.usual_water import usual_water
 from ..imagery.zones import Zones
 from .from_archive import Mapper
+from .states import states_of
+from .sums import LEAST_OPEN, TRACE, means_of
 
 CLEAR, NO_SCENE, TOO_FEW = "clear", "no scene", "too few clear pixels"
 OUTSIDE = "outside the scenes"
-TRACE = 0.01  # of a zone's clear water: too little to matter
-_BOUNDS = ["estimate", "low", "high"]
-_COUNTS = ["data", "land", "water", "scum", "flagged", "bloom", "flagged_bloom"]
+NO_THRESHOLD = 1e30  # which nothing reaches; Earth Engine takes no infinity
+_COUNTS = ["data", "water", "open", "unseen", "scum", "open_scum", "flagged", "glint", "bottom"]
+_COUNTS += ["readable", "reads_high", "bloom", "flagged_bloom", "sure"]
 _ZONE = ["kind", "zone"]
 
 
 def zone_series(
-    mapper: Mapper, zones: Zones, days: Sequence[Day], threshold: float, min_clear_share: float
+    mapper: Mapper,
+    zones: Zones,
+    days: Sequence[Day],
+    threshold: float | None,
+    min_clear_share: float,
 ) -> pd.DataFrame:
     """Average the maps of some dates over each area and station.
 
@@ -35,7 +43,7 @@ def zone_series(
     zones : Zones
         From `study.zones()`.
     days : list of date, str or pandas.Timestamp
-    threshold : float
+    threshold : float or None
         The value from which a pixel is in bloom, in the model's unit.
     min_clear_share : float
         The share of a zone's water that must be clear for it to have a mean.
@@ -43,11 +51,14 @@ def zone_series(
     Returns
     -------
     pandas.DataFrame
-        A row for each date, kind and zone. `estimate`, `low` and `high` are means over all clear
-        water, flagged or not; there are none if scum covers over a hundredth of it. `bloom_km2`
-        and `bloom_share` count what reaches the threshold, and for Chl-a also scum.
-        `flagged_bloom_km2` is the part of that with a flag. The rest are scum_km2, clear_share,
-        flagged_share, water_km2, status, parameter, unit and threshold.
+        A row for each date, kind and zone. `state` is "bloom" (for other parameters
+        "exceedance"), "possible", "unlikely" or "cannot tell", with its `reason`. `estimate`, `low`
+        and `high` are means over what `rests_on` names, and a `lower_bound` if there is scum.
+        `bloom_km2` and `bloom_share` count the open water that reaches the threshold, and for Chl-a
+        also scum. `flagged_bloom_km2` is the part of that which is scum or unlike the training
+        set, and `doubtful_km2` is other water that reaches it. `clear_share` is the share of the
+        usual water, `water_km2`, that was seen. The rest are scum_km2, flagged_share, status,
+        parameter, unit and threshold.
     """
     wanted = pd.to_datetime(list(days))
     seen = list(wanted.intersection(mapper.imagery.days))
@@ -63,22 +74,28 @@ def zone_series(
             day: zones.only(rows.index.droplevel("date"))
             for day, rows in survey[~skip].groupby("date")
         }
-    sums = mapper.totals(zones_by_day, threshold) if zones_by_day else pd.DataFrame(index=index)
-    sums = sums.reindex(index=index, columns=[*_BOUNDS, *_COUNTS])
+    sums, card = pd.DataFrame(index=index), mapper.model.card_
+    if zones_by_day:
+        sums = mapper.totals(zones_by_day, threshold or NO_THRESHOLD)
+    sums = sums.reindex(index=index, columns=sums.columns.union(_COUNTS))
 
     clear, km2 = sums.water + sums.scum, _by_row(zones.pixel_km2, index)
-    extent = _water_extent(sums) / _by_row(_covered_share(sums, zones, mapper.imagery.study), index)
-    extent = np.maximum(extent, clear.fillna(0).clip(lower=1))
-    enough = clear / extent >= min_clear_share
-    means = sums[_BOUNDS].div(sums.water, axis=0).where(sums.scum <= TRACE * clear)
+    extent = _usual_pixels(mapper, zones) / _covered_share(sums, zones, mapper.imagery.study)
+    extent = np.maximum(_by_row(extent, index), clear.fillna(0).clip(lower=1))
+    enough, means = clear / extent >= min_clear_share, means_of(sums)
+    scum = sums.scum * is_chlorophyll(card.parameter)
     table = means.assign(
-        bloom_km2=sums.bloom * km2,
-        bloom_share=sums.bloom / clear,
-        flagged_bloom_km2=sums.flagged_bloom * km2,
+        bloom_km2=(sums.bloom + scum) * km2,
+        bloom_share=(sums.bloom + scum) / (sums.open + sums.scum).clip(lower=1),
+        flagged_bloom_km2=(sums.flagged_bloom + scum) * km2,
+        doubtful_km2=(sums.reads_high - sums.bloom) * km2,
         scum_km2=sums.scum * km2,
         flagged_share=sums.flagged / clear,
+        rests_on=np.where(sums.open >= LEAST_OPEN * sums.water, "open water", "doubtful water"),
     ).where(enough)
     table = table.assign(
+        **states_of(sums, means.high, extent, min_clear_share, threshold, card.parameter),
+        lower_bound=enough & (scum > TRACE * clear),
         clear_share=clear / extent,
         water_km2=extent * km2,
         status=np.select(
@@ -88,8 +105,6 @@ def zone_series(
     if len(overcast):
         table.loc[overcast.index, "clear_share"] = overcast.clear_share
         table.loc[overcast.index, "status"] = np.where(overcast.covered, TOO_FEW, OUTSIDE)
-        table["water_km2"] = table.water_km2.fillna(overcast.water_km2)
-    card = mapper.model.card_
     return table.assign(parameter=card.parameter, unit=card.unit, threshold=threshold).reset_index()
 
 
@@ -97,17 +112,10 @@ def _by_row(by_zone: pd.Series, index: pd.MultiIndex) -> pd.Series:
     return by_zone.reindex(index.droplevel("date")).set_axis(index)
 
 
-def _water_extent(sums: pd.DataFrame) -> pd.Series:
-    """In pixels. Cloud hides land too, so the clearest dates decide, and no single one of them."""
-
-    def of_zone(values: pd.Series, how: str) -> pd.Series:
-        return values.groupby(_ZONE).transform(how)
-
-    covered, clear = of_zone(sums.data, "max"), sums.water + sums.scum
-    hidden = covered - sums.land - clear
-    clearest = hidden <= of_zone(hidden, "min") + 0.05 * of_zone(clear, "max")
-    land = sums.land.where(clearest).groupby(_ZONE).quantile(0.5, interpolation="lower")
-    return covered - _by_row(land, sums.index)
+def _usual_pixels(mapper: Mapper, zones: Zones) -> pd.Series:
+    water = shapely.make_valid(zones.grid.project(usual_water(mapper.imagery).possible))
+    areas = shapely.area(shapely.intersection(list(zones.shapes.values()), water))
+    return pd.Series(areas / abs(zones.grid.transform.determinant), zones.index)
 
 
 def _covered_share(sums: pd.DataFrame, zones: Zones, study: Settings) -> pd.Series:
@@ -139,6 +147,8 @@ def with_anomalies(series: pd.DataFrame) -> pd.DataFrame:
     dates = series.date.dt
     rows = series[["kind", "zone"]].assign(year=dates.year, month=dates.month)
     seen = by_season(rows.assign(date=series.date, log=np.log(series.estimate)))
+    # December belongs to the season of the January after it, and January to the December before.
+    seen["year"] += ((seen.date.dt.month - seen.month) / 12).round().astype(int)
 
     def log_totals(keys: list[str]) -> pd.DataFrame:
         totals = seen.groupby(keys).log.agg(["sum", "count"])

@@ -9,7 +9,7 @@ from rasterio.windows import Window
 from ..imagery.grids import Grid
 from ..imagery.rasters import write_raster
 from ..models.regressor import Model
-from ..spectra.flags import FLAGS, UNFAMILIAR, is_water
+from ..spectra.flags import FLAGS, UNFAMILIAR, is_open, is_water
 
 NO_SHADOW_MASK = "With no SCL band, the shadows of thin or unseen clouds can pass for water."
 MOSTLY = 0.5
@@ -48,19 +48,30 @@ def write_map(
 
     def read_and_count(window: Window) -> Mapping[str, np.ndarray]:
         layers = read(window)
-        flags = layers["flags"].astype(np.uint8)
-        counts.append([np.count_nonzero(flags & UNFAMILIAR), np.count_nonzero(is_water(flags))])
+        flags = layers["flags"].astype(np.uint16)
+        counts.append(
+            list(map(np.count_nonzero, [flags & UNFAMILIAR, is_water(flags), is_open(flags)]))
+        )
         return layers
 
     def final_tags() -> Mapping[str, str]:
-        unfamiliar, water = np.sum(counts, axis=0)
+        unfamiliar, water, open_water = np.sum(counts, axis=0)
+        sized = {
+            **tags,
+            "water_km2": f"{water * grid.pixel_km2:.4g}",
+            "open_water_km2": f"{open_water * grid.pixel_km2:.4g}",
+        }
         if unfamiliar <= MOSTLY * water:
-            return tags
+            return sized
         share = f"{unfamiliar / water:.0%}"
         warning = f"Untested here: {share} of this water is unlike the model's training set."
         verdict = tags["verdict"]
         if model.card_.useful is not None:
             verdict = verdict.removeprefix(model.card_.verdict)
-        return {**tags, "verdict": f"{warning} {verdict.strip()}".strip(), "unlike_training": share}
+        return {
+            **sized,
+            "verdict": f"{warning} {verdict.strip()}".strip(),
+            "unlike_training": share,
+        }
 
     return write_raster(path, grid, read_and_count, final_tags, workers)

@@ -16,31 +16,27 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
 from ..imagery.grids import Bounds, Grid
-from ..spectra.flags import (
-    CLOUD,
-    FLAGS,
-    GLINT,
-    LAND,
-    NO_DATA,
-    NOT_POSITIVE,
-    SCUM,
-    SECOND_OPINION,
-    UNFAMILIAR,
-    is_water,
-)
+from ..spectra import flags as flag
 
 # Land is grey, since any brown would be a value on the scale of turbidity.
-FILLS = {LAND: "#a9a9a9", CLOUD: "#c3cbe0", NO_DATA: "#f2f2f2", SCUM: "#ffe100"}
-STRIPES = {
-    UNFAMILIAR: "#e0219a",
-    NOT_POSITIVE: "#222222",
-    SECOND_OPINION: "#00b7eb",
+FILLS = {
+    flag.LAND: "#a9a9a9",
+    flag.CLOUD: "#c3cbe0",
+    flag.NO_DATA: "#f2f2f2",
+    flag.SCUM: "#ffe100",
+    flag.UNSEEN: "#c9a87c",
+    flag.EDGE: "#dcd9d0d0",  # its value shows through
 }
-GLINT_EDGE = "#ff7a00"
-STRIPE_SPACING = {UNFAMILIAR: 3, NOT_POSITIVE: 3, SECOND_OPINION: 6}
+STRIPES = {
+    flag.UNFAMILIAR: "#e0219a",
+    flag.NOT_POSITIVE: "#222222",
+    64: "#00b7eb",
+    flag.BOTTOM: "#9c7a4b",
+    flag.GLINT: "#ff7a00",
+    flag.EXCLUDED: "#555555",
+}
 KM_PER_DEGREE = 111.2
 MOST_DEGREES_WITH_SCALE = 15  # of latitude
 
@@ -49,56 +45,37 @@ def draw(ax: Axes, scene: xr.Dataset, picture: ArrayLike, **options: Any) -> Axe
     grid = Grid.of(scene)
     left, top = grid.transform * (0, 0)
     right, bottom = grid.transform * (grid.width, grid.height)
+    if ax.get_aspect() != "auto":  # `frame` has set it
+        options["aspect"] = ax.get_aspect()
     return ax.imshow(picture, extent=(left, right, bottom, top), interpolation="nearest", **options)
 
 
 def flag_picture(flags: np.ndarray) -> np.ndarray:
-    """Land, cloud and gaps filled in; doubtful water striped; strong glint only outlined."""
-    flags = np.nan_to_num(flags, nan=NO_DATA).astype(int)
+    """Land, cloud, gaps and edges filled in, and doubtful water striped; paled unless open."""
+    flags = np.nan_to_num(flags, nan=flag.NO_DATA).astype(int)
     picture = np.zeros((*flags.shape, 4), np.float32)
-    for bit, colour in FILLS.items():
-        picture[(flags & bit) > 0] = to_rgba(colour)
-    stripe_width = max(1, max(flags.shape) // 200)
-    rows, columns = np.indices(flags.shape)
-    diagonal = (rows + columns) // stripe_width
+    on_stripe = np.indices(flags.shape).sum(axis=0) // max(1, max(flags.shape) // 300) % 5 == 0
+    picture[~flag.is_open(flags)] = to_rgba("white", 0.6)
     for bit, colour in STRIPES.items():
-        on_stripe = diagonal % STRIPE_SPACING[bit] == 0
         picture[((flags & bit) > 0) & on_stripe] = to_rgba(colour)
-    glint = _glint_region(flags)
-    if glint.any():
-        depth = ndimage.distance_transform_cdt(np.pad(glint, 1), "taxicab")[1:-1, 1:-1]
-        line = max(1, max(flags.shape) // 400)
-        free = glint & (picture[..., 3] == 0)
-        picture[free & (depth <= 3 * line)] = to_rgba(GLINT_EDGE, 0.3)  # shows the inner side
-        picture[free & (depth <= line)] = to_rgba(GLINT_EDGE)
+    kinds = flags & ~(flag.UNFAMILIAR | flag.NOT_POSITIVE)
+    for bit, colour in FILLS.items():
+        picture[kinds == bit] = to_rgba(colour)
     return picture
 
 
-def _glint_region(flags: np.ndarray) -> np.ndarray:
-    """The water that is mostly in glint. Waves speckle it, so it is smoothed first."""
-    glint = (flags & GLINT) > 0
-    if not glint.any():
-        return glint
-    side, water = max(flags.shape), is_water(flags)
-    share = ndimage.gaussian_filter(np.where(water, glint - 0.5, 0), side / 40)
-    # Smoothing the shore keeps a boat or a speck of cloud from getting a rim of its own.
-    return (share > 0) & (ndimage.gaussian_filter(1.0 * water, side / 300) > 0.5)
-
-
 def flag_legend(all_flags: list[np.ndarray]) -> list[Patch]:
-    present = {int(code) for flags in all_flags for code in np.unique(np.nan_to_num(flags))}
-    patches = []
-    for bit, colour in (FILLS | STRIPES).items():
-        if not any(code & bit for code in present):
-            continue
-        label = FLAGS[bit].capitalize()
-        if bit in FILLS:
-            patches.append(Patch(label=label, facecolor=colour, edgecolor="#999999"))
-        else:
-            patches.append(Patch(label=label, facecolor="white", edgecolor=colour, hatch="/////"))
-    if any(_glint_region(np.nan_to_num(flags).astype(int)).any() for flags in all_flags):
-        patches.append(Patch(label=FLAGS[GLINT].capitalize(), fill=False, edgecolor=GLINT_EDGE))
-    return patches
+    present = np.bitwise_or.reduce(
+        [int(code) for flags in all_flags for code in np.unique(np.nan_to_num(flags))]
+    )
+    looks = {bit: {"facecolor": colour, "edgecolor": "#999999"} for bit, colour in FILLS.items()}
+    for bit, colour in STRIPES.items():
+        looks[bit] = {"facecolor": "white", "edgecolor": colour, "hatch": "/////"}
+    return [
+        Patch(label=flag.FLAGS[bit].capitalize(), **look)  # type: ignore[arg-type]
+        for bit, look in looks.items()
+        if present & bit
+    ]
 
 
 def frame(ax: Axes, scene: xr.Dataset, latitudes: bool = True) -> None:

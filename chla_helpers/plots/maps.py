@@ -20,11 +20,11 @@ from ..core.errors import ChlaError
 from ..core.words import listed
 from ..field.headers import is_chlorophyll
 from ..spectra.bands import sensor_of
-from ..spectra.flags import CLOUD, SCUM, is_trusted, is_water
+from ..spectra.flags import CLOUD, SCUM, is_open, is_water
 from .geography import draw, flag_legend, flag_picture, frame, mark, outline, shape_ratio
 from .style import RED, colours_for, limits_of, log_colorbar, log_norm, panels, styled
 
-BRIGHT = 0.15  # reflectance shown as white, which keeps water's colours apart
+BRIGHT = 0.12  # brighter land and glint are compressed, which keeps water's colours apart
 CONTOUR = "#d7191c"  # shows on both ends of the green and the brown scales
 
 
@@ -34,7 +34,7 @@ def true_colour(scene: xr.Dataset) -> np.ndarray:
         scene[b] if b in scene else scene[sensor.green]
         for b in (sensor.red, sensor.green, sensor.blue)
     ]
-    colours = np.clip(np.dstack(bands) / BRIGHT, 0, 1) ** 0.7
+    colours = (1 - np.exp(-np.dstack(bands).clip(0) / BRIGHT)) ** 0.8
     return np.dstack([np.nan_to_num(colours), np.isfinite(colours).all(axis=2)])
 
 
@@ -58,7 +58,8 @@ def map_grid(
     Parameters
     ----------
     maps : mapping of str to xarray.Dataset or str
-        Maps from `open_map`, by title. Text in a map's place says why it is absent.
+        Maps from `open_map`, or scenes to show in true colour, by title.
+        Text in a map's place says why it is absent.
     columns : int
         The most maps in a row.
     samples : mapping of str to pandas.DataFrame, optional
@@ -70,13 +71,13 @@ def map_grid(
     cmap : str or Colormap, optional
         By default the parameter's own colours.
     limits : (float, float), optional
-        The ends of the scale. By default it covers the 2nd to the 99.5th percentile of the water,
+        The ends of the scale. By default it covers the 2nd to the 99.5th percentile of open water,
         and every sample.
     letters : bool
         Whether the titles start with (a), (b) and so on.
     threshold : float, optional
-        Draws a contour around the water that reaches it, smoothed over a hundredth of the map's
-        side. For Chl-a, scum lies inside it.
+        Draws a contour around the open water that reaches it, smoothed over a hundredth of the
+        map's side. For Chl-a, scum lies inside it.
     verdict : bool
         Whether the model's verdict stands under the maps.
     width : float, optional
@@ -89,7 +90,7 @@ def map_grid(
     """
     samples = samples or {}
     sightings = sightings or {}
-    real = [m for m in maps.values() if not isinstance(m, str)]
+    real = [m for m in maps.values() if not isinstance(m, str) and "estimate" in m]
     columns = min(columns, len(maps))
     width = width or {1: 6.5, 2: 4.6}.get(columns, 11.5 / columns)
     ratio = max(map(shape_ratio, real), default=0.7)
@@ -98,7 +99,7 @@ def map_grid(
     figure, axes = panels(rows, columns, width + 0.9 / columns, height)
     if rows == 1:  # this fits the colour bar to the maps, but would crowd rows of unlike shapes
         figure.set_layout_engine("compressed")
-    norm = _shared_scale(real, samples, limits)
+    norm = shared_scale(real, samples, limits)
     lowest, _ = limits_of(norm)
     colours = ScalarMappable(norm, colours_for(real[0].attrs["parameter"] if real else "", cmap))
     markers = {}
@@ -111,6 +112,11 @@ def map_grid(
             ax.text(0.5, 0.5, layers.capitalize(), ha="center", size=8, transform=ax.transAxes)
             ax.set(frame_on=False, xticks=[], yticks=[], box_aspect=ratio)
             continue
+        outline(ax, layers, areas or {})
+        frame(ax, layers, latitudes=number % columns == 0)
+        if "estimate" not in layers:
+            draw(ax, layers, true_colour(layers))
+            continue
         draw(ax, layers, np.maximum(layers.estimate, lowest), norm=norm, cmap=colours.cmap)
         draw(ax, layers, flag_picture(layers["flags"].values))
         if threshold is not None:
@@ -119,8 +125,6 @@ def map_grid(
             markers["samples"] = _mark_samples(ax, layers, samples[title], colours)
         if title in sightings and len(sightings[title]):
             markers["sightings"] = _mark_sightings(ax, layers, sightings[title])
-        outline(ax, layers, areas or {})
-        frame(ax, layers, latitudes=number % columns == 0)
     for ax in axes[len(maps) :]:
         ax.set_axis_off()
     if real:
@@ -139,11 +143,15 @@ def map_grid(
     return figure
 
 
-def _shared_scale(
+def shared_scale(
     maps: list[xr.Dataset], samples: Mapping[str, pd.DataFrame], limits: Sequence[float] | None
 ) -> LogNorm:
-    """Without limits, it spans nearly all the water, and every sample."""
-    usable = [m.estimate.values[is_water(m["flags"].values)] for m in maps]
+    """Without limits, it spans nearly all the open water, and every sample."""
+    usable = [m.estimate.values[is_open(m["flags"].values)] for m in maps]
+    usable = [
+        each if each.size else m.estimate.values.ravel()
+        for each, m in zip(usable, maps, strict=True)
+    ]
     mapped = log_norm(np.concatenate(usable) if usable else [], (2, 99.5))
     measured = [taken.value for taken in samples.values()]
     return log_norm(np.concatenate([limits_of(mapped), *measured]), limits=limits)
@@ -152,7 +160,7 @@ def _shared_scale(
 def _mark_threshold(ax: Axes, layers: xr.Dataset, threshold: float) -> Line2D:
     """Draw a contour, open where cloud hides the rest, and give its entry in the legend."""
     flags = layers["flags"].values
-    water = is_water(flags)
+    water = is_open(flags)
     scum = (flags == SCUM) & is_chlorophyll(layers.attrs["parameter"])
     votes = np.select([scum, water], [1.0, np.where(layers.estimate >= threshold, 1, -1)], 0)
     # Noise near the threshold would ring single pixels and hide the map, so neighbours vote.
@@ -259,7 +267,7 @@ def change_map(
     reach = math.log2(limit) if limit else usual
     colours = colours_for("", cmap or "cmo.balance")
     picture = draw(ax, before, doublings, cmap=colours, norm=CenteredNorm(0, reach))
-    flags = np.where(is_trusted(flags_after), flags_before, flags_after)
+    flags = np.where(flags_after == 0, flags_before, flags_after)
     flags = np.where((flags_before == CLOUD) & (flags_after != SCUM), CLOUD, flags)
     draw(ax, before, flag_picture(flags))
     frame(ax, before)

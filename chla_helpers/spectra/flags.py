@@ -5,10 +5,9 @@ import numpy as np
 from ..core.settings import Preprocessing
 from .bands import MSI, Band, Bands, Sensor, bands_in, deglint, sensor_of, water_mask
 
-# Bits of the "flags" band. The first three and the last exclude all others.
-NO_DATA, CLOUD, LAND, GLINT, UNFAMILIAR, NOT_POSITIVE, SECOND_OPINION, SCUM = (
-    1, 2, 4, 8, 16, 32, 64, 128,
-)  # fmt: skip
+# Bits of the "flags" band. A pixel with one of the first row has no value and no other bit.
+NO_DATA, CLOUD, LAND, SCUM, UNSEEN = 1, 2, 4, 128, 2048
+GLINT, UNFAMILIAR, NOT_POSITIVE, EDGE, BOTTOM, EXCLUDED = 8, 16, 32, 256, 512, 1024
 FLAGS = {
     NO_DATA: "no data",
     CLOUD: "cloud, shadow, snow or ice",
@@ -16,10 +15,14 @@ FLAGS = {
     GLINT: "strong glint",
     UNFAMILIAR: "a spectrum unlike the training set",
     NOT_POSITIVE: "an estimate of zero or less",
-    SECOND_OPINION: "corrected by the global model",
+    64: "corrected by the global model",  # only in stored maps
     SCUM: "scum or floating plants",
+    EDGE: "near land, a structure or cloud",
+    BOTTOM: "high, but may be bottom or mud",
+    EXCLUDED: "excluded by the study",
+    UNSEEN: "usually water, but not seen as water",
 }
-SCL_SHADOW, SCL_WATER, SCL_CLOUD, SCL_SNOW = 3, 6, 8, 11
+SCL_SHADOW, SCL_WATER, SCL_CLOUD = 3, 6, 8  # cirrus, snow and ice come after cloud
 # Layers beside the bands that flags depend on.
 MASK_LAYERS = ["SCL", "cloudy"]
 
@@ -28,7 +31,8 @@ STRONG_GLINT = 0.05005
 BRIGHTEST_WATER_SWIR = 0.15005
 BRIGHT_BLUE, BRIGHTEST_MILKY_BLUE, BRIGHTEST_MILKY_SWIR = 0.22005, 0.40005, 0.03005
 MILKY_NIR_TO_BLUE = 0.4501
-SCUM_NIR_ABOVE_SWIR, SCUM_NIR_TO_RED, SCUM_SWIR_TO_NIR = 0.07005, 2.2001, 0.3501
+SCUM_NIR_ABOVE_SWIR, SCUM_NIR_TO_RED, SCUM_SWIR_TO_NIR = 0.07005, 2.2001, 0.4501
+PIGMENT_BANDS, GREEN_PEAK, RED_EDGE = ["B2", "B3", "B4", "B5"], 0.3001, 1.4001
 
 
 def explain_flags(flags: float) -> str:
@@ -52,7 +56,7 @@ def explain_flags(flags: float) -> str:
 
 
 def is_water(flags: Band) -> Band:
-    """Find open water, which a model can estimate.
+    """Find the water that a model can estimate, doubtful or not.
 
     Parameters
     ----------
@@ -63,11 +67,36 @@ def is_water(flags: Band) -> Band:
     -------
     array of bool
     """
-    return (flags == 0) | ((flags >= GLINT) & (flags < SCUM))
+    return (flags == 0) | ((flags >= GLINT) & (flags != SCUM) & (flags != UNSEEN))
 
 
-def is_trusted(flags: Band) -> Band:
-    return (flags == 0) | (flags == GLINT)
+def is_open(flags: Band) -> Band:
+    """Find open water, which statistics and alarms rest on.
+
+    It is 30 m or more from land, structures and cloud, with no strong glint and no doubtful
+    bottom, and is not excluded.
+
+    Parameters
+    ----------
+    flags : array
+        A map's `flags` band.
+
+    Returns
+    -------
+    array of bool
+    """
+    return is_water(flags) & (flags < EDGE) & ~has(flags, GLINT)
+
+
+def has(flags: Band, bit: int) -> Band:
+    """By arithmetic, which also serves a map's floats and Earth Engine's images."""
+    return flags % (2 * bit) >= bit
+
+
+def lacks_pigment(scene: Bands) -> Band:
+    """Algae absorb blue and red, as sand and mud do not: green stands out, or else the red edge."""
+    blue, green, red, edge = (scene[band] - scene.get(MSI.dark, 0.0) for band in PIGMENT_BANDS)
+    return ((blue + red) / 2 >= (1 - GREEN_PEAK) * green) & (edge <= RED_EDGE * red)
 
 
 def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) -> dict[str, Band]:
@@ -150,16 +179,14 @@ def _is_milky_water(scene: Bands, sensor: Sensor) -> Band:
 
 def _cloud_tests(scene: Bands, water: Band, sensor: Sensor) -> list[Band]:
     """Cloud, snow and ice can pass MNDWI > 0, so brightness and SCL have to find them."""
-    tests, not_milky = [], True
+    tests = []
     if sensor.blue in scene:
-        not_milky = ~_is_milky_water(scene, sensor)
-        tests.append((scene[sensor.blue] > BRIGHT_BLUE) & not_milky)
+        tests.append((scene[sensor.blue] > BRIGHT_BLUE) & ~_is_milky_water(scene, sensor))
     if sensor.dark in scene:
         tests.append(water & (scene[sensor.dark] > BRIGHTEST_WATER_SWIR))
     if "SCL" in scene:
         classes = scene["SCL"]
-        tests.append((classes == SCL_SHADOW) | ((classes >= SCL_CLOUD) & (classes < SCL_SNOW)))
-        tests.append((classes == SCL_SNOW) & not_milky)
+        tests.append((classes == SCL_SHADOW) | (classes >= SCL_CLOUD))
     if "cloudy" in scene:
         tests.append(scene["cloudy"] > 0)
     return tests

@@ -3,7 +3,7 @@
 import shapely
 
 from ..core.errors import ChlaError
-from ..imagery.known_water import known_water
+from ..imagery.usual_water import usual_water
 from .study import Study
 
 
@@ -24,7 +24,7 @@ def coast(study: Study) -> dict[str, shapely.Geometry]:
     """
     if study.settings.imagery:
         try:
-            if not (water := known_water(study.imagery)).is_empty:
+            if not (water := usual_water(study.imagery).certain).is_empty:
                 return {"the water that the study's scenes show": water}
         except ChlaError as error:
             print(f"The coast cannot come from the scenes. {error}")

@@ -173,5 +173,9 @@ class Inputs:
         named = {name: self._read_outline(area) for name, area in self.settings.areas.items()}
         return named or {"Whole area": self.outline()}
 
+    def excluded(self) -> shapely.Geometry:
+        """The water that the study leaves out of its statistics. It may be empty."""
+        return shapely.union_all(list(map(self._read_outline, self.settings.exclude)))
+
     def _read_outline(self, area: list[float] | str) -> shapely.Geometry:
         return read_outline(self.files.one(area) if isinstance(area, str) else area)

@@ -85,6 +85,6 @@ def status_page(
     study.out.record("status", headline, html=answer)
     has = [path.name for path in study.out.folder.iterdir()]
     credits = data_credits(study, [study.model().card_.credit])
-    below = {"series": series, "notes": notes, "has": has, "credits": credits}
+    below = {"series": series, "notes": notes, "has": has, "credits": credits, "kept": study.kept}
     page = render("study/status.html", study, answer=answer, areas=areas, **below)
     return study.out.write("status.html", page.encode())

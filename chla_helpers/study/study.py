@@ -265,7 +265,7 @@ class Study:
         from ..maps.from_archive import Mapper
 
         imagery = self.imagery  # any sign-in comes before the long wait for a model
-        return Mapper(model or self.model(), imagery)
+        return Mapper(model or self.model(), imagery, self.inputs.excluded())
 
     def zones(self, names: list[str] | None = None, stations: bool = False) -> Zones:
         """The places that `zone_series` gives statistics for.
@@ -287,4 +287,4 @@ class Study:
         areas = {name: every_area[name] for name in names or every_area}
         places = self.inputs.points() if stations else None
         grid = self.imagery.grid(shapely.union_all([self.imagery.outline, *areas.values()]))
-        return Zones(grid, areas, places)
+        return Zones(grid, areas, places, self.inputs.excluded())

@@ -1,7 +1,7 @@
 """Earth Engine's image algorithms, evaluated lazily at any set of points."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -26,6 +26,7 @@ class Points:
     y: np.ndarray
     seen: dict = field(default_factory=dict)
     tile_pixels: int = 256**2  # how many of them the service computes together
+    pixel: float | None = None  # the side of one, in the units of `crs`
     computed: ClassVar[Counter] = Counter()  # by every server so far, for the benchmarks
 
     def __post_init__(self):
@@ -160,6 +161,30 @@ def update_mask(image, mask):
     return combined(lambda old, new: (old[0], old[1] & new[1] & (new[0] != 0)), image, mask)
 
 
+def focal_max(image, radius, kernelType, units):
+    """Masked neighbours are passed over, and a masked pixel stays masked."""
+    if (kernelType, units) != ("square", "pixels"):
+        raise Refusal("Image.focalMax: the stand-in only has square kernels in pixels.")
+    ((name, source),) = image.bands.items()
+    steps = np.arange(-radius, radius + 1)
+    offsets = (steps[:, None] + 1j * steps).ravel()
+
+    def band(points):
+        if "around" not in points.seen:
+            first = points.x[0] + 1j * points.y[0]
+            cells = np.round((points.x + 1j * points.y - first) / points.pixel)
+            unique, places = np.unique(cells[:, None] + offsets, return_inverse=True)
+            centres = first + unique * points.pixel
+            around = replace(points, x=centres.real, y=centres.imag, seen={})
+            Points.computed["pixels"] -= len(unique)  # the service computes a pixel once
+            points.seen["around"] = around, places.reshape(len(cells), -1)
+        around, places = points.seen["around"]
+        values, valid = source(around)
+        return np.where(valid, values, 0)[places].max(axis=1), source(points)[1]
+
+    return Image({name: remembered(band)})
+
+
 def to_array(image, axis=0):
     def band(points):
         values, valid = zip(*(source(points) for source in image.bands.values()), strict=True)
@@ -207,7 +232,7 @@ OPERATIONS = {
     "log": np.log, "log10": np.log10, "gt": np.greater, "gte": np.greater_equal, "lt": np.less,
     "lte": np.less_equal, "eq": np.equal, "neq": np.not_equal, "and": np.logical_and,
     "or": np.logical_or, "not": np.logical_not, "matrixMultiply": matrix_multiply,
-    "divide": lambda a, b: np.where(b == 0, 0, a / b),
+    "mod": np.fmod, "divide": lambda a, b: np.where(b == 0, 0, a / b),
     "toDouble": np.asarray, "toFloat": lambda a: a.astype(np.float32),
 }  # fmt: skip
 ALGORITHMS = {f"Image.{name}": pixelwise(operation) for name, operation in OPERATIONS.items()} | {
@@ -216,6 +241,7 @@ ALGORITHMS = {f"Image.{name}": pixelwise(operation) for name, operation in OPERA
     "Image.rename": rename,
     "Image.addBands": add_bands,
     "Image.where": where,
+    "Image.focalMax": focal_max,
     "Image.unmask": unmask,
     "Image.updateMask": update_mask,
     "Image.selfMask": lambda image: update_mask(image, image),

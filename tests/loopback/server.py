@@ -139,7 +139,8 @@ def _pixels(image, body):
         place["translateX"] + columns * place["scaleX"],
         place["translateY"] + rows * place["scaleY"],
     )
-    points = Points(grid["crsCode"], x, y, tile_pixels=min(width, 256) * min(height, 256))
+    tile = min(width, 256) * min(height, 256)
+    points = Points(grid["crsCode"], x, y, tile_pixels=tile, pixel=place["scaleX"])
     result = np.empty((height, width), [(name, "f4") for name in image.bands])
     for name, band in image.bands.items():
         values, valid = band(points)

@@ -61,7 +61,9 @@ def reduce_regions(
         )
         inside = shapely.contains_xy(shape, x, y) | (shape.geom_type == "Point")
         cells.append((x[inside], y[inside]))
-    points = Points(crs, *np.concatenate(cells, axis=1), tile_pixels=(256 // tileScale) ** 2)
+    points = Points(
+        crs, *np.concatenate(cells, axis=1), tile_pixels=(256 // tileScale) ** 2, pixel=size_x
+    )
     cuts = np.cumsum([len(x) for x, _ in cells])[:-1]
     results = [dict(feature.properties) for feature in collection]
     for name, band in image.bands.items():

@@ -61,7 +61,9 @@ class Picture:
         down, across = (np.indices((TILE_PIXELS, TILE_PIXELS)).reshape(2, -1) + 0.5) / TILE_PIXELS
         x = (column + across) * side - EQUATOR_METRES / 2
         y = EQUATOR_METRES / 2 - (row + down) * side
-        colours = self.colours(Points("EPSG:3857", x, y)).reshape(TILE_PIXELS, TILE_PIXELS, 4)
+        colours = self.colours(Points("EPSG:3857", x, y, pixel=x[1] - x[0])).reshape(
+            TILE_PIXELS, TILE_PIXELS, 4
+        )
         png = io.BytesIO()
         PIL.Image.fromarray(np.round(255 * colours).astype(np.uint8)).save(png, "PNG")
         return png.getvalue()

@@ -122,14 +122,19 @@ class EarthEngineImagery(Imagery):
     def fingerprint(self, days: Iterable[Day]) -> list[object]:
         return [[self.ids_on(day) for day in days], self.options.cloud_score]
 
-    def image(self, recipe: Recipe) -> ee.Image:
+    def image(self, recipe: Recipe, grid: Grid | None = None) -> ee.Image:
         """A recipe as an ee.Image, for geemap, exports or your own Earth Engine code."""
         self.check()
 
         def bands_on(day: Day) -> dict[str, Pixels]:
             return self._bands(self._collection(self.ids_on(day)).mosaic())
 
-        return as_image(recipe(Scenes(bands_on, inside)))
+        def near(mask: Pixels) -> Pixels:
+            return Pixels(
+                mask.image.focalMax((grid or self.grid()).edge_pixels, "square", "pixels")
+            )
+
+        return as_image(recipe(Scenes(bands_on, inside, near)))
 
     def download(self, image: ee.Image, bands: Iterable[str]) -> "xr.Dataset":
         """Fetch an image of your own, on the pixels that `scene` gives.
@@ -211,7 +216,7 @@ class EarthEngineImagery(Imagery):
         return table.astype(float).fillna({"flags": NO_DATA})
 
     def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        image = self.image(recipe)
+        image = self.image(recipe, grid)
         layers: dict[str, np.ndarray] = {}
         for part, found in self._downloading.run(grid, lambda part: queries.download(image, part)):
             place = grid.window_over(part.bounds).toslices()

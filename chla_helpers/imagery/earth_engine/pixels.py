@@ -14,6 +14,7 @@ _METHODS = {
     "exp": "exp", "log": "log", "log10": "log10", "matmul": "matrixMultiply",
     "greater": "gt", "greater_equal": "gte", "less": "lt", "less_equal": "lte",
     "equal": "eq", "not_equal": "neq", "bitwise_and": "And", "bitwise_or": "Or", "invert": "Not",
+    "remainder": "mod",
 }  # fmt: skip
 
 
