@@ -100,8 +100,13 @@ def map_(
     offset: Annotated[float | None, _option("In DN, such as -1000, if no metadata says.")] = None,
     bands: Annotated[str, _option("All the file's bands in order, such as B2,B3,B4.")] = "",
     scale: Annotated[float | None, _option("The stored value of a reflectance of 1.")] = None,
+    outline: Annotated[Path | None, _option("Map only this water, given as a GIS file.")] = None,
+    limits: Annotated[
+        tuple[float, float] | None, _option("The ends of the colour scale, such as 1 50.")
+    ] = None,
 ) -> None:
-    """Map each scene as a GeoTIFF, with a PNG beside it."""
+    """Map each scene as a GeoTIFF, with a PNG of it beside true colour."""
+    from ..field.outlines import read_outline
     from ..imagery.scenes import open_scene
     from ..models.global_model import global_model
     from ..models.loading import load_model
@@ -109,7 +114,10 @@ def map_(
 
     band_names = bands.replace(",", " ").split() or None
     opener = partial(open_scene, offset=offset, bands=band_names, scale=scale)
-    if not map_each(scenes, out, load_model(model) if model else global_model(), opener):
+    chosen = load_model(model) if model else global_model()
+    if not map_each(
+        scenes, out, chosen, opener, read_outline(outline) if outline else None, limits
+    ):
         raise typer.Exit(1)
 
 

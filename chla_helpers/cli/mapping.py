@@ -1,6 +1,7 @@
 """What `chla map` does: a GeoTIFF and a picture for each scene, over nothing that matters."""
 
 import logging
+import math
 import re
 import sys
 from collections import Counter
@@ -8,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import rasterio
+import shapely
 import xarray as xr
 from PIL import Image
 
@@ -16,11 +18,11 @@ from ..core.storage import write_bytes
 from ..imagery.rasters import open_map
 from ..maps.from_file import map_scene
 from ..models.regressor import Model
-from ..plots.maps import map_grid
-from ..plots.style import rendered
+from ..plots.maps import map_grid, shared_scale
+from ..plots.style import limits_of, log_norm, rendered
 
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
-_PICTURE_PIXELS = 1000
+_PICTURE_PIXELS, _SCALE_PIXELS = 1000, 300
 _OPTION_ADVICE = {
     "offset": "Give --offset -1000 for files that carry the offset, or --offset 0 for files that "
     "do not. Map the two kinds in separate commands.",
@@ -31,26 +33,35 @@ _OPTION_ADVICE = {
 
 
 def map_each(
-    scenes: Sequence[Path], out: Path, model: Model, open_scene: Callable[[Path], xr.Dataset]
+    scenes: Sequence[Path],
+    out: Path,
+    model: Model,
+    open_scene: Callable[[Path], xr.Dataset],
+    outline: shapely.Geometry | None,
+    limits: Sequence[float] | None,
 ) -> bool:
     """Map every scene that can be mapped, and say whether that was all of them."""
     logging.getLogger("tifffile").setLevel(logging.ERROR)  # it grumbles at tags that GDAL reads
+    log_norm([], limits=limits)  # refuses bad limits before any work
     targets = _targets(scenes, out)
     taken = {scene.resolve(): f"the scene {scene}" for scene in targets}
-    failed = []
-    for scene, target in targets.items():
+    mapped = {}
+    for path, target in targets.items():
         try:
             if owner := taken.get(target.resolve()):
                 raise ChlaError(f"The map would overwrite {owner}. Give another --out.")
-            print(_map_one(open_scene(scene), target, model, named_by_user=target == out))
-            taken[target.resolve()] = f"the map of {scene}"
+            scene = open_scene(path)
+            print(_map_one(scene, target, model, outline, named_by_user=target == out))
+            taken[target.resolve()], mapped[target] = f"the map of {path}", scene
         except (ChlaError, OSError) as error:
-            which = f" in {scene}" if len(targets) > 1 else ""
+            which = f" in {path}" if len(targets) > 1 else ""
             print(f"Error{which}: {_with_option_advice(error)}", file=sys.stderr)
-            failed.append(scene)
-    if failed and len(targets) > 1:
-        print(f"{len(failed)} of {len(targets)} scenes failed.", file=sys.stderr)
-    return not failed
+    scale = shared_scale([open_map(target, _SCALE_PIXELS) for target in mapped], {}, limits)
+    for target, scene in mapped.items():
+        _draw(scene, target, limits_of(scale))
+    if len(mapped) < len(targets) > 1:
+        print(f"{len(targets) - len(mapped)} of {len(targets)} scenes failed.", file=sys.stderr)
+    return len(mapped) == len(targets)
 
 
 def _targets(scenes: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -76,8 +87,14 @@ def _names(scenes: Sequence[Path]) -> dict[Path, str]:
     }
 
 
-def _map_one(scene: xr.Dataset, target: Path, model: Model, named_by_user: bool) -> str:
-    """Write the two files, and give what to tell the user."""
+def _map_one(
+    scene: xr.Dataset,
+    target: Path,
+    model: Model,
+    outline: shapely.Geometry | None,
+    named_by_user: bool,
+) -> str:
+    """Write the GeoTIFF, and give what to tell the user."""
     picture, title = target.with_suffix(".png"), _title(scene.scenes[0], scene.attrs.get("date"))
     earlier = _earlier_map(target)
     if earlier and earlier != title and not named_by_user:
@@ -85,12 +102,21 @@ def _map_one(scene: xr.Dataset, target: Path, model: Model, named_by_user: bool)
     if picture.exists() and not _is_own_picture(picture):
         raise ChlaError(f"{picture} was not made by chla map. Move it, or give another --out.")
 
-    layers = open_map(map_scene(model, scene, target), _PICTURE_PIXELS)
-    simulated = "SIMULATED" in layers.attrs
-    write_bytes(picture, rendered(map_grid({title: layers}), "png", simulated, metadata=_SIGNATURE))
-    source = " from simulated data" if simulated else ""
+    tags = open_map(map_scene(model, scene, target, outline=outline), 1).attrs
+    source = " from simulated data" if "SIMULATED" in tags else ""
     replaced = f", in place of the map of {earlier}" if earlier else ""
-    return f"Wrote {target} and {picture.name}{source}{replaced}. {layers.verdict}"
+    water = f"{tags['water_km2']} km² of water, of which {tags['open_water_km2']} km² is open water"
+    return f"Wrote {target} and {picture.name}{source}{replaced}: {water}. {tags['verdict']}"
+
+
+def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
+    layers = open_map(target, _PICTURE_PIXELS)
+    colours = scene.rio.slice_xy(*layers.rio.bounds())
+    colours = colours.thin(math.ceil(max(colours.sizes.values()) / _PICTURE_PIXELS))
+    panels = {"True colour": colours, _title(layers.scenes, layers.attrs.get("date")): layers}
+    figure = map_grid(panels, limits=limits)
+    picture = rendered(figure, "png", "SIMULATED" in layers.attrs, metadata=_SIGNATURE)
+    write_bytes(target.with_suffix(".png"), picture)
 
 
 def _title(scene_name: str, date: str | None) -> str:
