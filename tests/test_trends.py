@@ -22,10 +22,10 @@ def cells():
     return definitions(9)
 
 
-def area(dates, estimate, status=ch.CLEAR):
+def area(dates, estimate, status=ch.CLEAR, scum=False):
     rows = pd.DataFrame({"date": pd.to_datetime(dates), "estimate": estimate, "status": status})
     rows["estimate"] = rows.estimate.where(rows.status == ch.CLEAR)
-    return rows.assign(zone="Bay", low=rows.estimate / 2, high=rows.estimate * 2)
+    return rows.assign(zone="Bay", lower_bound=scum, low=rows.estimate / 2, high=rows.estimate * 2)
 
 
 def seasonal_water():
@@ -40,8 +40,8 @@ def trend(cells, rows, baseline=None):
 
 def test_an_annual_mean_weighs_seasons_equally_and_counts_scum(cells):
     seen = {"01-05": 2, "04-05": 4, "06-05": 10, "07-05": 10, "07-15": 30, "08-05": 30, "10-05": 6}
-    seen["08-15"] = np.nan
-    rows = area([f"2021-{day}" for day in seen], list(seen.values()))
+    seen["08-15"] = 30  # beside scum
+    rows = area([f"2021-{day}" for day in seen], list(seen.values()), scum=np.arange(8) == 7)
     rows = pd.concat([rows, area(["2021-11-05"], 99.0, TOO_FEW)], ignore_index=True)
     assert cells.annual_means(rows).loc["Bay", 2021].to_dict() == {
         "estimate": (2 + 4 + 20 + 6) / 4,
@@ -132,8 +132,8 @@ def test_a_stated_baseline_explains_a_step_on_another_date(cells):
         (area(DATES, 5.0, OUTSIDE), "outside the scenes"),
         (area(DATES, np.nan), "too often under scum to tell"),
         (
-            area(DATES, np.where(np.arange(len(DATES)) < 40, np.nan, 5)),
-            "no clear trend (leaving out 40 dates with scum)",
+            area(DATES, 5.0, scum=np.arange(len(DATES)) < 40),
+            "no clear trend (40 dates with scum read too low)",
         ),
     ],
 )
