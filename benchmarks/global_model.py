@@ -30,9 +30,13 @@ def _show(rows: dict[str, dict]) -> None:
     print(markdown(table.rename_axis("estimate")))
 
 
+def design_half() -> list[str]:
+    return sorted(set(ch.load_study("taiwan").ledger().station))[::2]
+
+
 def unaided() -> None:
     X, y, reservoirs = data_of("taiwan")
-    design = reservoirs.isin(sorted(set(reservoirs))[::2])
+    design = reservoirs.isin(design_half())
     waters = {
         "Taiwan, all": (X, y),
         "Taiwan, design half": (X[design], y[design]),
@@ -49,7 +53,7 @@ def unaided() -> None:
 
 def adapted() -> None:
     X, y, reservoirs = data_of("taiwan")
-    other = ~reservoirs.isin(sorted(set(reservoirs))[::2])
+    other = ~reservoirs.isin(design_half())
     rows = {}
     for prior in ("global", None):
         model = ch.ChlaRegressor(random_state=0, prior=prior)

@@ -82,8 +82,10 @@ def trained_network(rng: np.random.Generator) -> FittedNetwork:
 
 def design_reservoirs() -> list[Matchups]:
     """Every other reservoir of Taiwan, in order of name. The rest serve only to report a score."""
-    X, y, names = ch.load_study("taiwan").training_data()
-    return [(X[names == name], y[names == name]) for name in sorted(set(names))[::2]]
+    study = ch.load_study("taiwan")
+    X, y, names = study.training_data()
+    design = sorted(set(study.ledger().station))[::2]  # of all, so that no mask moves the split
+    return [(X[names == name], y[names == name]) for name in design if name in set(names)]
 
 
 def satellite_errors(model: GlobalModel, waters: list[Matchups]) -> np.ndarray:
