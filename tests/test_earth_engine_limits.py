@@ -12,13 +12,13 @@ import ee
 import numpy as np
 import pandas as pd
 import pytest
-from chla_helpers.imagery.known_water import known_water
 from loopback import Server, sign_in
 from served import demo_granules, under_cloud
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
 from chla_helpers.imagery.earth_engine import limits
+from chla_helpers.imagery.usual_water import usual_water
 
 DAY = "2022-09-10"
 
@@ -176,7 +176,7 @@ def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(serve, model
     study, server = serve()
     days = [*study.settings.storm.dates, *study.settings.bloom.dates]
     study.imagery.check()
-    known_water(study.imagery)
+    usual_water(study.imagery)
     server.requests.clear()
     capsys.readouterr()
     series = series_of(study, model, days, names=["East"])

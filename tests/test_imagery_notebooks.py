@@ -46,8 +46,8 @@ def pixels(image):
 def test_before_and_after_keeps_the_order_of_scenes_and_colours(imagery):
     red, blue = raster(B4=0.15, B3=0, B2=0), raster(B4=0, B3=0, B2=0.15)
     left, right, spectra = imagery.before_and_after(red, blue, np.ones((2, 3), bool)).axes
-    assert_allclose(pixels(left.images[0])[0, 0], [0.76, 0, 0, 1], atol=0.01)
-    assert_allclose(pixels(right.images[0])[0, 0], [0, 0, 0.76, 1], atol=0.01)
+    assert_allclose(pixels(left.images[0])[0, 0], [0.82, 0, 0, 1], atol=0.01)
+    assert_allclose(pixels(right.images[0])[0, 0], [0, 0, 0.82, 1], atol=0.01)
     assert left.get_title() == "Before glint correction, 2021-06-17"
     assert_allclose(spectra.lines[1].get_xydata(), [[490, 0.15], [560, 0], [665, 0]])
 

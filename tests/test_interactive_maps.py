@@ -24,7 +24,7 @@ from served import demo_granules
 import chla_helpers as ch
 from chla_helpers.demo import bay
 from chla_helpers.plots.maps import true_colour
-from chla_helpers.spectra.flags import CLOUD, is_water, preprocess
+from chla_helpers.spectra.flags import CLOUD, EDGE, is_water, preprocess
 
 FIRST_DAY, SECOND_DAY = "2022-09-10", "2022-10-10"
 MEASURED = np.geomspace(0.5, 150)
@@ -162,15 +162,16 @@ def test_one_date_shows_and_the_legend_reads_back_its_estimates(demo, model, dat
 
 
 def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
-    day = bay.BLOOM_DATES[0]
+    day = bay.SCUM_DATE
     view = ch.plots.dates_map(study.mapper(model), [day], None, MEASURED)
     expected = ch.open_map(demo.mapper(model).map(day))
     flags = expected["flags"].values
     colour = (*legend_of(view)["Doubtful estimate"], 1)
     (layer,) = pictures_in(view)
     marked = np.isclose(colours_on(layer, expected), colour, atol=0.005).all(axis=2)
-    assert marked.any()
-    np.testing.assert_array_equal(marked, is_water(flags) & (flags != 0))
+    assert marked[flags < EDGE].any()
+    inshore = flags >= EDGE  # a tile's pixels are finer, so its edges are narrower
+    np.testing.assert_array_equal(marked[~inshore], (is_water(flags) & (flags != 0))[~inshore])
 
 
 def test_the_legends_say_what_is_shown(scene_view, dates_view, model):

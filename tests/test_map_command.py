@@ -4,9 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lake
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from PIL import Image
 from scene_maker import WATER, water_dn, write_raster
 from typer.testing import CliRunner
@@ -122,3 +124,12 @@ def test_real_scenes_map_once_the_errors_advice_is_followed(data, name, advice):
     estimate = ch.open_map("m.tif").estimate
     assert estimate.count() > 5000 and 1 < estimate.median() < 50
     assert Image.open("m.png").width > 800
+
+
+def test_an_outline_limits_the_map_and_its_water_is_measured():
+    write_raster(Path("lake.tif"), lake.scene())
+    Path("half.geojson").write_text(shapely.to_geojson(shapely.box(*lake.box(columns=63))))
+    result = chla_map("lake.tif", "--out", "map.tif", "--outline", "half.geojson", "--limits", 1, 9)
+    layers = ch.open_map("map.tif")
+    assert layers.estimate.count() == 50 * 98 and layers.sizes["x"] < 60
+    assert "1.96 km² of water, of which 1.882 km² is open water" in result.output  # 49 × 96

@@ -30,7 +30,7 @@ def watch(request, tmp_path):
     with Server([]) as server:
 
         def run(*scenes, **changes):
-            imagery = {"source": request.param, "offset": 0}
+            imagery = {"source": request.param}
             study = lake.study_of(tmp_path, scenes, imagery=imagery, **changes)
             if request.param == "earth-engine":
                 paths = sorted(tmp_path.glob("*.tif"))
@@ -85,7 +85,7 @@ def test_a_lake_that_was_never_mostly_seen_is_not_called_calm(tmp_path):
 
 
 def test_the_water_is_found_when_each_months_first_scene_is_overcast(tmp_path):
-    study = lake.study_of(tmp_path, [], imagery={"offset": 0})
+    study = lake.study_of(tmp_path, [])
     for month in range(1, 13):
         write_raster(tmp_path / f"2022{month:02}01T030000.tif", OVERCAST)
         write_raster(tmp_path / f"2022{month:02}11T030000.tif", scene())

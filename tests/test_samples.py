@@ -183,7 +183,7 @@ def test_a_cell_that_is_no_measurement_keeps_its_line_and_reason(sift, cell, fat
         ),
         (
             text(["Station", "Date", "Chl-a", "Chla"], [["A", "2021-01-01", "1", "2"]]),
-            "could be any of",
+            "cannot tell whether",
         ),
         (
             text(["Station", "Date", "Chl-a (RFU)"], [["A", "2021-01-01", "1"]]),

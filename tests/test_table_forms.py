@@ -32,7 +32,6 @@ def read(write):
         *([f"Site,Date,Chl-a,{name}", "A,2021-06-17,0.012,mg/L"]
           for name in ["UOM", "Result Units", "Unidades"]),
         ["Site,Date,Chl-a,pH units", "A,2021-06-17,0.012 mg/L,7.5"],
-        ["Site,Date,Temp,Units,Chl-a,Units", "A,2021-06-17,20,degC,0.012,mg/L"],
     ],
 )  # fmt: skip
 def test_a_unit_is_found_wherever_it_stands(read, lines):

@@ -1,6 +1,5 @@
 """What `chla map` does: a GeoTIFF and a picture for each scene, over nothing that matters."""
 
-import logging
 import math
 import re
 import sys
@@ -8,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import rasterio
 import shapely
 import xarray as xr
 from PIL import Image
@@ -16,7 +14,7 @@ from PIL import Image
 from ..core.errors import ChlaError, Unstated
 from ..core.storage import write_bytes
 from ..imagery.rasters import open_map
-from ..maps.from_file import map_scene
+from ..maps.from_file import earlier_map, map_scene
 from ..models.regressor import Model
 from ..plots.maps import map_grid, shared_scale
 from ..plots.style import limits_of, log_norm, rendered
@@ -41,7 +39,6 @@ def map_each(
     limits: Sequence[float] | None,
 ) -> bool:
     """Map every scene that can be mapped, and say whether that was all of them."""
-    logging.getLogger("tifffile").setLevel(logging.ERROR)  # it grumbles at tags that GDAL reads
     log_norm([], limits=limits)  # refuses bad limits before any work
     targets = _targets(scenes, out)
     taken = {scene.resolve(): f"the scene {scene}" for scene in targets}
@@ -96,7 +93,8 @@ def _map_one(
 ) -> str:
     """Write the GeoTIFF, and give what to tell the user."""
     picture, title = target.with_suffix(".png"), _title(scene.scenes[0], scene.attrs.get("date"))
-    earlier = _earlier_map(target)
+    old = earlier_map(target)
+    earlier = old and _title(old.get("scenes", "an unnamed scene"), old.get("date"))
     if earlier and earlier != title and not named_by_user:
         raise ChlaError(f"{target} is the map of {earlier}. Move it, or give another --out.")
     if picture.exists() and not _is_own_picture(picture):
@@ -121,20 +119,6 @@ def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
 
 def _title(scene_name: str, date: str | None) -> str:
     return f"{scene_name} ({date})" if date else scene_name
-
-
-def _earlier_map(path: Path) -> str | None:
-    """The title of the map at `path`, if there is one. Any other file there is an error."""
-    if not path.exists():
-        return None
-    try:
-        with rasterio.open(path) as file:
-            tags = file.tags()
-    except rasterio.errors.RasterioError:
-        tags = {}
-    if not {"model", "verdict"} <= set(tags):
-        raise ChlaError(f"{path} exists and is not a map. Move it, or give another --out.")
-    return _title(tags.get("scenes", "an unnamed scene"), tags.get("date"))
 
 
 def _is_own_picture(path: Path) -> bool:

@@ -59,6 +59,7 @@ Area = Annotated[list[float] | str, AfterValidator(_box_or_file)]
 Position = tuple[Annotated[float, Field(ge=-180, le=180)], Annotated[float, Field(ge=-90, le=90)]]
 Files = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 Crs = Annotated[str, _read_by(pyproj.CRS, "a coordinate system such as EPSG:32632")]
+Pattern = Annotated[str, _read_by(re.compile, "a regular expression")]
 Encoding = Annotated[str, _read_by("a".encode, "an encoding such as utf-8, cp1252 or big5")]
 Role = Literal[
     "station", "date", "time", "zone", "meridiem", "value", "longitude", "latitude", "depth",
@@ -93,7 +94,8 @@ class SampleFormat(Section):
     depth_unit: Literal["m", "cm", "ft"] | None = None
     bad_qualifiers: list[str] | None = None
     max_depth: float = Field(default=2.0, ge=0)
-    station_pattern: Annotated[str, _read_by(re.compile, "a regular expression")] | None = None
+    station_pattern: Pattern | None = None
+    keep: dict[str, Pattern] = {}  # by header
 
 
 class Samples(SampleFormat):

@@ -174,7 +174,7 @@ def _parse_day(cell: str, order: str) -> date | None:
         if len(part["y"]) == 4:
             return date(*(int(part[key]) for key in "ymd"))
         day = datetime.strptime("{y} {m} {d}".format(**part), "%y %m %d").date()
-        return day if day <= date.today() else None
+        return day if day <= date.today() else day.replace(year=day.year - 100)
     if re.search("[A-Za-z]{3}", cell):
         # Two defaults expose a cell that lacks a day or a year.
         first, second = (

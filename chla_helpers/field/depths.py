@@ -8,16 +8,15 @@ from ..core.errors import Unstated
 from ..core.settings import SampleFormat
 from .cells import each, first_filled, matches, numbers, quantities
 from .fates import KEPT, reject
-from .headers import is_plain
+from .headers import candidates
 from .tables import Table
-from .units import conversion, simplify, split_unit
+from .units import VOCABULARY, conversion, simplify, split_unit
 from .values import parameter_names
 
 DEEP = "not at the surface"
 # Readings this near in time at one place are a profile, if they differ this much in depth.
 PROFILE_SECONDS, PROFILE_METRES = 600, 0.25
-_SURFACE = r"|na|nan|s|surf|(near|sub)?surface.*|top|superficie|oberflache|表[层層面].*"
-_BELOW_THE_SURFACE = r"(near)?bottom.*|mid.*|b|m|hypolimn.*|metalimn.*|belowthermocline|deep.*"
+_SURFACE = VOCABULARY["surface"]
 _SCUM = r".*(scum|skim).*"
 
 
@@ -26,7 +25,7 @@ def keep_surface(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
     metres = _metres(table, form, rows.fate == KEPT)
     metres = metres.fillna(_metres_in_other_rows(rows, table, form))
     reject(rows, matches(depths, _SCUM) | matches(layers, _SCUM), "a skim of scum, not the water")
-    reject(rows, matches(layers, _BELOW_THE_SURFACE) | (metres > form.max_depth), DEEP)
+    reject(rows, ~matches(layers, _SURFACE) | (metres > form.max_depth), DEEP)
     reject(rows, metres.isna() & ~matches(depths, _SURFACE), DEEP)
     reject(rows, _under_a_shallower_reading(rows, metres), DEEP)
 
@@ -56,8 +55,8 @@ def _metres_in_other_rows(rows: pd.DataFrame, table: Table, form: SampleFormat) 
     metres = pd.Series(float("nan"), rows.index)
     if (names := parameter_names(table)) is None:
         return metres
-    for name in names.unique():
-        if is_plain("depth", name):
+    for name, unknown_words in candidates("depth", names.unique()).items():
+        if not unknown_words:
             values = numbers(table, table.require("value").where(names == name, ""), form.decimal)
             units = first_filled(table.text("unit"), split_unit(name)[1])
             factors = each(units, lambda unit: conversion(unit, "m"))

@@ -64,7 +64,9 @@ def roles_among(names: Sequence[str], stated: Sequence[str]) -> set[str]:
     if (layout := recognise(names)) is not PLAIN:
         return {*ROLES, layout.name}
     # One cell that holds a whole line would otherwise name every role.
-    first_found = {found[0]: role for role in reversed(ROLES) if (found := candidates(role, names))}
+    first_found = {
+        next(iter(found)): role for role in reversed(ROLES) if (found := candidates(role, names))
+    }
     named = {
         wanted
         for wanted in stated

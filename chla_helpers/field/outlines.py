@@ -44,7 +44,9 @@ def _zipped_shapefile(path: Path) -> str:
             n for n in archive.namelist() if n.lower().endswith(".shp") and "__MACOSX" not in n
         ]
     if len(names) != 1:
-        raise ChlaError(f"{path.name} must hold one shapefile; it has {names}.")
+        raise ChlaError(
+            f"{path.name} must hold one shapefile; it has {names}. Unzip any other table first."
+        )
     return f"/vsizip/{path.resolve()}/{names[0]}"
 
 

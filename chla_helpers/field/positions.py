@@ -17,7 +17,8 @@ POSITION = ["longitude", "latitude"]
 
 def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
     """Degrees, or NaN."""
-    if table.header("longitude") is None and table.header("latitude") is None:
+    switched_off = "" in map(table.stated.get, POSITION)
+    if switched_off or not any(map(table.header, POSITION)):
         return pd.DataFrame(np.nan, index=table.cells.index, columns=POSITION)
     east, north = table.require("longitude"), table.require("latitude")
     x, y = _signed(east, "w|west"), _signed(north, "s|south")
@@ -28,6 +29,13 @@ def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
             x, y = _metres(table, east), _metres(table, north)
         moved = Transformer.from_crs(crs, 4326, always_xy=True).transform(x, y)
         x, y = (pd.Series(values, index=x.index) for values in moved)
+        region = CRS(crs).area_of_use
+        if region and (y.median() < region.south - 5 or y.median() > region.north + 5):
+            raise ChlaError(
+                f"{table.name}: in {crs}, the positions lie near latitude {y.median():.0f}, where "
+                f"it is not used. If {east.name!r} is the northing, state columns = "
+                f'{{ latitude = "{east.name}", longitude = "{north.name}" }}.'
+            )
     elif x.abs().median() > 360:
         raise Unstated(
             f"{table.name}: the positions are not in degrees. State their system, for example "

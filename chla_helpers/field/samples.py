@@ -147,9 +147,9 @@ def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = 
     filled = sum(table.cells[header].ne("").to_numpy(int) for header in table.cells)
     reject(rows, filled < 2, "a note, not a sample")
     reject(rows, ~is_wanted(table, form), "another parameter")
-    _leave_out_by_layout(rows, table)
-    _leave_out_blanks(rows, table)
+    _leave_out_other_kinds(rows, table, form)
     units = add_values(rows, table, form)
+    _refuse_blank_repeats(rows, table)
     reject(rows, rows.time.isna(), "unreadable date or time")
     period = pd.Timestamp(form.start), pd.Timestamp(form.end)
     reject(rows, (rows.date < period[0]) | (rows.date > period[1]), "outside the study period")
@@ -160,21 +160,31 @@ def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = 
     return Sifted(rows, describe(table, rows, units, _zones_in_words(rows, zones, form)))
 
 
-def _leave_out_by_layout(rows: pd.DataFrame, table: Table) -> None:
+def _leave_out_other_kinds(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
     """Such as field blanks, and samples of sediment."""
-    present = {simplify(header): header for header in table.cells}
-    for name, pattern in table.layout.leave_out.items():
-        if header := present.get(simplify(name)):
+    for name, pattern in form.keep.items():
+        kept = matches(table.column(table.named(name)), f"(?is).*(?:{pattern}).*")
+        reject(rows, ~kept, f"not kept by its {name}")
+    leave_out = {simplify(name): pattern for name, pattern in table.layout.leave_out.items()}
+    for header in table.cells:
+        if pattern := leave_out.get(simplify(header), ""):
             column = table.column(header)
             table.used.setdefault("kind of sample", []).append(header)
             for kind in filter(re.compile(pattern).fullmatch, column.unique()):
                 reject(rows, column == kind, f"not a water sample to use ({kind})")
-
-
-def _leave_out_blanks(rows: pd.DataFrame, table: Table) -> None:
-    for header in table.cells:
         if has_word(header, "sample|site|station|location|id|name|type|qc|qa"):
             reject(rows, matches(table.column(header), _BLANK), "a blank, not a water sample")
+
+
+def _refuse_blank_repeats(rows: pd.DataFrame, table: Table) -> None:
+    """Merged cells and ODV files give a visit's date on its first row only."""
+    blank = (rows.fate == KEPT) & (rows.station == "") & (table.text("date") == "")
+    lines = rows.line[blank & rows.time.isna() & rows.time.bfill().notna()]
+    if len(lines):
+        raise ChlaError(
+            f"{table.name}: lines {list(lines[:5])} have a value but no station or date. If they "
+            "continue the row above, fill those cells down; otherwise delete them."
+        )
 
 
 def _zones_in_words(rows: pd.DataFrame, zones: pd.Series, form: SampleFormat) -> str:
@@ -195,6 +205,19 @@ def locate(rows: pd.DataFrame, stations: str | Path | None, form: SampleFormat) 
     if stations is not None:
         known = listed_positions(stations, key, form.crs, form.encoding)
         rows[POSITION] = rows[POSITION].fillna(known[POSITION].reindex(key).set_axis(rows.index))
+        _check_placed(rows[rows.fate == KEPT], known.station, Path(stations).name)
     usual = rows[POSITION].where(key != "").groupby(key).transform("median")
     rows[POSITION] = rows[POSITION].fillna(usual)
     return rows
+
+
+def _check_placed(rows: pd.DataFrame, known: pd.Series, file: str) -> None:
+    """Spreadsheets turn 04 into 4, or 4 into 4.0, and those may also be different stations."""
+    missed = rows.station[rows.longitude.isna()].drop_duplicates()
+    ours, theirs = (pd.to_numeric(names, errors="coerce").dropna() for names in (missed, known))
+    respelt = ours.isin(theirs) & ~missed.isin(known)
+    if len(missed) and (rows.longitude.isna().all() or respelt.any()):
+        raise ChlaError(
+            f"The stations {list(missed[:5])} have no position in {file}, which has "
+            f"{list(known[:5])}. Spell them alike in both files."
+        )

@@ -192,7 +192,7 @@ def _layer(path: Path) -> _Reading:
     if not layer.geom_type.dropna().isin(["Point", "MultiPoint"]).all():
         raise ChlaError(f"{path.name} must hold points, not lines or polygons.")
     cells = pd.DataFrame(layer.drop(columns=layer.geometry.name))
-    while own := candidates("longitude", cells) + candidates("latitude", cells):
+    while own := [*candidates("longitude", cells), *candidates("latitude", cells)]:
         cells = cells.drop(columns=own)
     points = layer.geometry.representative_point()
     cells = cells.assign(longitude=points.x, latitude=points.y).astype(object)
@@ -231,7 +231,10 @@ def _data_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     names, width = reading.header.names, len(reading.header.names)
     known, current = set(filter(None, names)), names
-    for line, row in enumerate(reading.rows, reading.header.rows_used + 1):
+    next_line = reading.header.rows_used + 1
+    for row in reading.rows:
+        line = next_line
+        next_line += 1 if may_be_ragged else 1 + "".join(row).count("\n")
         if len(known.intersection(row)) > max(1, len(known) / 2):
             current = row  # the header again, as when logs are joined, perhaps in another order
             continue

@@ -1,14 +1,15 @@
 """A table of text, and which of its columns plays each role."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import filterfalse
 from typing import Self
 
 import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
-from .headers import candidates, has_word, is_chlorophyll, is_plain, method_rank, words_of
+from ..core.words import listed
+from .headers import candidates, is_chlorophyll, method_rank, words_of
 from .layouts import PLAIN, Layout
 from .units import kind_of, same_name, simplify, split_unit
 
@@ -18,13 +19,8 @@ _BY_CELLS = {
     "meridiem": r"(?i)[ap]\.?m\.?",
     "layer": r"(?i)(near[ -])?(surface|bottom|mid(dle|water)?|scum|top)( water)?",
 }
-_CLOCK = r".*\d[:h]\d\d.*|[0-2]?\d[0-5]\d"
 # Roles that describe one measurement. In a wide table, each parameter can have its own.
 _ABOUT_THE_VALUE = ["unit", "qualifier", "limit"]
-_GENERAL_WORDS = (
-    r"results?|value|measure(ment)?|data|lab|quality|qa|qc|agg|code|cd|label|name|of|detection|"
-    r"reporting|method|units?|uom|unidad(es)?|qual|qualifiers?|flags?|limit|lod|loq|mdl|dl|rl|rmk"
-)
 
 
 @dataclass
@@ -95,52 +91,34 @@ class Table:
             return [self.named(self.stated[role])] if self.stated[role] else []
         present = {simplify(header): header for header in self.cells}
         own = map(simplify, self.layout.columns.get(role, []))
-        if (listed := [present[name] for name in own if name in present]) or self.layout.only_these:
-            return listed
+        if (known := [present[name] for name in own if name in present]) or self.layout.only_these:
+            return known
         taken = {self.named(name) for name in self.stated.values() if name}
         free = [name for name in self.cells if name not in taken]
-        found = self._narrowed(role, candidates(role, free)) or self._by_cells(role, free)
-        if len(found) > 1 and role != "qualifier":
-            raise self.ask(role, f"the {role} could be any of the columns {found}", found)
-        return found
-
-    def _narrowed(self, role: str, found: list[str]) -> list[str]:
+        found = candidates(role, free) or {name: set() for name in self._by_cells(role, free)}
+        numeric = {name for name in found if self._mostly(name, r"[-<>\d.,]+")}
+        if role == "unit" or (role == "depth" and numeric):  # not "pH units", or a depth's category
+            found = {h: words for h, words in found.items() if (h in numeric) == (role == "depth")}
         if role in _ABOUT_THE_VALUE:
-            found = [header for header in found if self._is_about_the_value(header)]
-        if role in ("unit", "depth_unit"):  # "pH units" holds numbers
-            found = [header for header in found if not self._mostly(header, r"[-<>\d.,]+")]
-        if role == "time":  # "Time since rain" holds no clock times
-            found = [h for h in found if is_plain(role, h) or self._mostly(h, _CLOCK)]
-        if role == "zone":
-            found = [header for header in found if has_word(header, "time|tz|timezone")]
-        if role == "depth":
-            found = _preferring(found, lambda header: self._mostly(header, r".*\d.*"))
-            found = _preferring(found, lambda header: not has_word(header, "water|wtr"))
-            if (
-                len(found) == 1
-                and has_word(found[0], "water|wtr")
-                and not has_word(found[0], "sampl.*")
-            ):
-                raise self.ask(
-                    role, f"{found[0]!r} could be the sample's depth or the bed's", found
-                )
-        if role == "value" and found and is_chlorophyll(found[0]):
-            found = _preferring(found, lambda h: kind_of(split_unit(h)[1]) == "concentration")
-            best = max(map(method_rank, found))
-            found = [header for header in found if method_rank(header) == best]
-        if role == "parameter":
-            found = _preferring(found, self._names_chlorophyll)
-        return found if role == "qualifier" else _preferring(found, lambda h: is_plain(role, h))
+            found = self._about_the_value(found, free)
+        sure = [header for header, unknown_words in found.items() if not unknown_words]
+        if role == "value" and any(map(is_chlorophyll, sure)):
+            best = max(map(_merit, sure))
+            sure = [header for header in sure if _merit(header) == best]
+        # A second depth may be a range's other end. Flags of unlike names say unlike things.
+        rivals = len(found if role == "depth" else sure)
+        if role == "qualifier":
+            rivals = 1 + any(" #" in name for name in sure)
+        if found and (rivals > 1 or not sure):
+            problem = f"cannot tell whether the {role} is in {listed(list(map(repr, found)), 'or')}"
+            raise self.ask(role, problem, list(dict.fromkeys([*found, *free])))
+        return sure
 
     def _by_cells(self, role: str, free: list[str]) -> list[str]:
         if role == "parameter" and not is_chlorophyll(self.header("value") or "chl"):
-            return [header for header in free if self._names_chlorophyll(header)]
-        if role not in _BY_CELLS:
-            return []
-        found = [header for header in free if self._mostly(header, _BY_CELLS[role])]
-        if role == "qualifier":
-            return [header for header in found if self._is_about_the_value(header)]
-        return found[:1]
+            return [name for name in free if any(map(is_chlorophyll, self._distinct(name)))]
+        pattern = _BY_CELLS.get(role)
+        return [name for name in free if pattern and self._mostly(name, pattern)]
 
     def _distinct(self, header: str) -> list[str]:
         return [cell for cell in self.cells[header].unique()[:300].tolist() if cell]
@@ -149,35 +127,14 @@ class Table:
         cells = self._distinct(header)
         return sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > len(cells) / 2
 
-    def _names_chlorophyll(self, header: str) -> bool:
-        return any(len(words_of(c)) < 7 and is_chlorophyll(c) for c in self._distinct(header))
-
-    def _is_about_the_value(self, header: str) -> bool:
-        """Not if it names another column, as "Temp flag" does, or stands nearer to another."""
+    def _about_the_value(self, found: dict[str, set[str]], free: list[str]) -> dict[str, set[str]]:
+        """The value's words are known too. Another column's, as in "Temp flag", rule one out."""
         value = self.header("value") or self.header("rain") or ""
         own = set(words_of(value))
-        words = {w for w in words_of(header) if not re.fullmatch(_GENERAL_WORDS, w)} - {"a"}
-        if words & own or (is_chlorophyll(value) and any(map(is_chlorophyll, words))):
-            return words <= own or not any(
-                words <= set(words_of(h)) for h in self._others(header, value)
-            )
-        if any(words & set(words_of(other)) for other in self._others(header, value)):
-            return False
-        twins = [name for name in self.cells if name.split(" #")[0] == header.split(" #")[0]]
-        if len(twins) == 1 or not value:
-            return True
-        # Of several alike, a "<" stands before its number, and anything else after it.
-        step = -1 if self._mostly(header, _BY_CELLS["qualifier"]) else 1
-        places = list(self.cells)
-        gaps = {name: step * (places.index(name) - places.index(value)) for name in twins}
-        return header == min(
-            (name for name in twins if gaps[name] > 0), key=gaps.__getitem__, default=""
-        )
-
-    def _others(self, *headers: str) -> list[str]:
-        """The columns that could hold another measurement."""
-        described = {h for role in _ABOUT_THE_VALUE for h in candidates(role, self.cells)}
-        return [name for name in self.cells if name not in {*headers, *described}]
+        others = {word for name in free if name not in found for word in words_of(name)} - own
+        if is_chlorophyll(value):
+            found = {name: set(filterfalse(is_chlorophyll, words)) for name, words in found.items()}
+        return {name: words - own for name, words in found.items() if not words & others}
 
     def side_with(self, role: str) -> Self:
         """Of tables that stand side by side, the one that has this role's column."""
@@ -196,11 +153,11 @@ class Table:
         return replace(self, cells=cells[cells.ne("").any(axis=1)], stated=stated, used={})
 
 
+def _merit(header: str) -> tuple[bool, int]:
+    return kind_of(split_unit(header)[1]) == "concentration", method_rank(header)
+
+
 def _names_code(wanted: str, header: str) -> bool:
     """A header made of a code and the name above it answers to either."""
     code, _, name = split_unit(header)[0].partition(" ")
     return wanted == code or same_name(wanted, name)
-
-
-def _preferring(headers: list[str], test: Callable[[str], bool]) -> list[str]:
-    return list(filter(test, headers)) or headers

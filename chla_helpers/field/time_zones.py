@@ -5,14 +5,9 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-# Hours east of Greenwich.
-_ABBREVIATIONS = {
-    "Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2,
-    "MESZ": 2, "EET": 2, "EEST": 3, "HKT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11,
-    "NZST": 12, "NZDT": 13, "EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7,
-    "PST": -8, "AKDT": -8, "AKST": -9, "HST": -10, "HAST": -10, "HADT": -9, "ADT": -3,
-}  # fmt: skip
-_IN_THE_US = {"CST": -6, "AST": -4, "SST": -11, "GST": 10, "CHST": 10}  # and other zones elsewhere
+from .units import VOCABULARY
+
+_ABBREVIATIONS, _IN_THE_US = VOCABULARY["zones"].values()
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+−])\s*(\d{1,2})(?::?(\d\d))?")
 _NAMES = "|".join(name for name in [*_ABBREVIATIONS, *_IN_THE_US, "BST", "IST"] if len(name) > 2)
 _IN_A_HEADER = re.compile(rf"(?<![A-Z])(?:(?:UTC|GMT)\s*[-+−]\s*[\d:]+|{_NAMES})(?![A-Z])")

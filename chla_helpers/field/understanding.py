@@ -18,10 +18,12 @@ def describe(table: Table, rows: pd.DataFrame, units: list[str], zones: str) -> 
     kept = rows[rows.fate == KEPT]
     columns = [f"{role} = {listed(list(map(repr, names)), 'or')}" for role, names in roles.items()]
     units = [unit or "no stated unit" for unit in units or [""]]
+    low, median, high = kept.value.quantile([0, 0.5, 1])
     lines = [
         f"{table.name}: {table.layout.name}, read as {table.how}.",
         f"Columns: {'; '.join(columns)}.",
         f"Values are in {listed(units)}. {zones}",
+        f"Once converted, their median is {median:.3g}, and they run from {low:.3g} to {high:.3g}.",
         f"Stations: {_some([name for name in kept.station.unique() if name], 4) or 'not named'}.",
     ]
     if unused := [header for header in table.cells if header not in used]:

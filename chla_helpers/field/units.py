@@ -1,8 +1,11 @@
 """Units in headers and cells, and how to convert between them."""
 
 import re
+import tomllib
 import unicodedata
+from pathlib import Path
 
+VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
 _PER_VOLUME = r"[nuµμm]g[\s_./·-]*(?:l|d?m\^?-?[3³]|m⁻³)(?:\^?-1|⁻¹)?|ppb"
 # These are kinds of their own, so no stated unit can turn them into a concentration.
 _PER_AREA = r"[uµμm]?g[\s_./·-]*c?m\^?-?[2²]"
@@ -17,20 +20,9 @@ _AFTER_NUMBER = re.compile(r"^(.*?\d)\s*([A-Za-zµμ][^\s\d]*[23]?)$")
 
 # Each unit's kind, and its size in that kind's base unit.
 UNITS = {
-    **dict.fromkeys(["ugl", "ugl1", "mgm3", "ppb", "ugdm3"], ("concentration", 1.0)),
-    **dict.fromkeys(["mgl", "mgl1", "gm3", "ppm", "mgdm3"], ("concentration", 1000.0)),
-    **dict.fromkeys(["ngl", "ngl1", "ugm3"], ("concentration", 0.001)),
-    "kgm3": ("concentration", 1e6),
-    "mgm2": ("per area", 1.0),
-    "ugcm2": ("per area", 10.0),
-    "gm2": ("per area", 1000.0),
-    **dict.fromkeys(["rfu", "fsu", "ivfu", "vfu"], ("fluorescence", 1.0)),
-    **dict.fromkeys(["v", "volts"], ("voltage", 1.0)),
-    "mm": ("length", 1.0),
-    "cm": ("length", 10.0),
-    **dict.fromkeys(["m", "meter", "meters", "metre", "metres", "dbar"], ("length", 1000.0)),
-    **dict.fromkeys(["ft", "feet"], ("length", 304.8)),
-    **dict.fromkeys(["in", "inch", "inches"], ("length", 25.4)),
+    unit: (kind, size)
+    for kind, sizes in VOCABULARY["units"].items()
+    for unit, size in sizes.items()
 }
 _SPELLED_OUT = {"micro": "u", "milli": "m", "gram(me)?s?": "g", "(per)?lit(re|er)s?": "l"}
 

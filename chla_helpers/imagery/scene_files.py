@@ -1,5 +1,6 @@
 """What a scene's files hold: which band is where, and what the metadata says of it."""
 
+import logging
 import re
 import warnings
 import zipfile
@@ -31,6 +32,7 @@ from .scene_times import SceneTime, scene_time
 
 # Raw deliveries have no map coordinates, and a scene that lacks them gets an error of our own.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+logging.getLogger("tifffile").setLevel(logging.ERROR)  # it grumbles at tags that GDAL reads
 
 RASTER_SUFFIXES = {".tif", ".tiff", ".jp2", ".img", ".dat", ".vrt"}
 BROWSER_SCALE = 65535  # a reflectance of 1 in Copernicus Browser's 16-bit files
@@ -38,6 +40,10 @@ LIST_THE_BANDS = (
     'List them all in order under [imagery], as in bands = ["B2", "B3", "B11", "QA60"].'
 )
 _SNAP_HEADER_TAG = 65000
+_NOT_READ = {
+    ".dim": "SNAP's header. Open the .data folder beside it",
+    ".nc": "NetCDF, which is not read. Export it as a GeoTIFF, from SNAP or with rio.to_raster",
+}
 
 
 @dataclass(frozen=True)
@@ -128,12 +134,14 @@ def describe_scene(
     path = Path(path)
     if not path.exists():
         raise ChlaError(f"There is no scene at {path}.")
+    if advice := _NOT_READ.get(path.suffix.lower()):
+        raise ChlaError(f"{path.name} is {advice}.")
     version, is_folder = scene_fingerprint(path), path.is_dir() or is_zip(path)
     with readable(path):
         found, tags, assumed = _folder(path) if is_folder else _stack(path, bands)
     sensor = sensor or (tags["SENSOR"] if tags.get("SENSOR") in SENSORS else MSI.name)
     if sensor == MSI.name:
-        _refuse_other_products(path.name, found, tags)
+        _refuse_other_products(path.name, found, tags, stated=bool(bands) and not is_folder)
     layers = _finest(path.name, found)
     if not bands_in(layers):
         raise ChlaError(
@@ -145,9 +153,16 @@ def describe_scene(
     return scene
 
 
-def _refuse_other_products(scene: str, bands: list[Labelled], tags: dict[str, str]) -> None:
+def _refuse_other_products(
+    scene: str, bands: list[Labelled], tags: dict[str, str], stated: bool
+) -> None:
+    """Bands that the user has `stated` overrule the file's name."""
     found, files = [label for label, _ in bands], [layer.path.name for _, layer in bands]
-    names = [*files, scene, tags.get("PRODUCT_TYPE", ""), tags.get("PRODUCT_ID", "")]
+    names = [
+        *([] if stated else [*files, scene]),
+        tags.get("PRODUCT_TYPE", ""),
+        tags.get("PRODUCT_ID", ""),
+    ]
     refuse_other_satellites(scene, names)
     # ACOLITE and C2RCC start from L1C, and their results often keep its name.
     corrected = any(label.by_wavelength or label.quantity != "surface" for label in found)
@@ -161,8 +176,10 @@ def _refuse_other_products(scene: str, bands: list[Labelled], tags: dict[str, st
 
 def _layers(path: Path, address: str) -> tuple[list[Layer], list[str], dict[str, str]]:
     file = open_raster(address)
-    if file.crs is None:
-        raise ChlaError(f"{path.name} has no coordinate system. Export it as a GeoTIFF.")
+    if not (file.crs and (file.crs.is_projected or file.crs.is_geographic)):
+        raise ChlaError(
+            f"{path.name} has no coordinate system that places it on Earth. Export it as a GeoTIFF."
+        )
     if file.transform.b or file.transform.d:
         raise ChlaError(f"{path.name} is rotated. Reproject it to a north-up grid.")
     grid, tags = Grid(file.crs.to_string(), file.transform, file.width, file.height), file.tags()
@@ -210,9 +227,11 @@ def _stack(path: Path, listed: Sequence[str] | None) -> tuple[list[Labelled], di
     if assumed:
         found = labels(list(SENTINEL2), path.name)
     if len(found) != len(layers) or not any(found):
-        _refuse_other_products(path.name, [], tags)
+        refuse_other_satellites(path.name, [path.name])
         _labelled(layers[0], Label("", "surface"))  # a picture has no bands to list
         problem = f"{path.name} has {len(layers)} bands, and names for {sum(map(bool, found))}."
+        if says_top_of_atmosphere([path.name]):
+            problem += " Its name says top-of-atmosphere L1C: go on only if it was corrected since."
         raise Unstated(f"{problem} {LIST_THE_BANDS}", "bands")
     return (
         [(label, layer) for label, layer in zip(found, layers, strict=True) if label],
@@ -263,6 +282,7 @@ def _finest(scene: str, bands: list[tuple[Label, Layer]]) -> dict[str, Layer]:
             finest[label.band] = _labelled(layer, label)
         elif layer.grid.transform.a == finest[label.band].grid.transform.a:
             raise ChlaError(
-                f"{scene} has two bands called {label.band}. Give each scene its own folder."
+                f"{scene} has two bands called {label.band}, in {finest[label.band].path.name} and "
+                f"{layer.path.name}. Keep one set of bands in each folder."
             )
     return finest

@@ -1,7 +1,7 @@
 """What the names of files and bands tell: the band, the quantity, the portal and the product."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ..core.errors import ChlaError
@@ -13,6 +13,10 @@ _WAVELENGTHS = {
     "B6": (738, 742), "B7": (779, 786), "B8": (831, 843), "B8A": (863, 867), "B9": (942, 948),
     "B10": (1370, 1380), "B11": (1608, 1616), "B12": (2184, 2204),
 }  # fmt: skip
+# As open catalogues name their files.
+_COMMON_NAMES = (
+    "coastal blue green red rededge1 rededge2 rededge3 nir nir08 nir09 cirrus swir16 swir22"
+)
 # Processors write several quantities side by side. The first of these that is there is read.
 _PREFERRED = ["surface", "rhow", "rrs", "toa"]
 _OTHER_SATELLITE = (
@@ -31,7 +35,9 @@ class Label(NamedTuple):
 
 def labels(names: Sequence[str], scene: str) -> list[Label | None]:
     """The band behind each name, or None for what is not to be read."""
-    found = [_label(name, scene) for name in names]
+    # Red, green and blue alone may be any picture.
+    common = dict(zip(_COMMON_NAMES.split(), _WAVELENGTHS, strict=True))
+    found = [_label(name, scene, common if "rededge1" in names else {}) for name in names]
     quantities = {label.quantity for label in found if label and label.band != "SCL"}
     best = min(quantities, key=_PREFERRED.index, default=None)
     return [
@@ -40,13 +46,12 @@ def labels(names: Sequence[str], scene: str) -> list[Label | None]:
     ]
 
 
-def _label(name: str, scene: str) -> Label | None:
-    if not name:
-        return None
+def _label(name: str, scene: str, common: Mapping[str, str]) -> Label | None:
     if found := re.search(r"(?<![A-Za-z])(rhos|rhow|rhot|Rrs)_(\d{3,4})$", name):
-        band = _band_at(int(found[2]), scene)
+        if not (band := band_at(int(found[2]))):
+            raise ChlaError(f"{scene} is not from Sentinel-2, which has no band at {found[2]} nm.")
         return Label(band, _quantity(found[1]), True) if band != "B10" else None
-    band_by_number = band_name(name)
+    band_by_number = band_name(name) or common.get(name)
     return Label(band_by_number, _quantity(name)) if band_by_number else None
 
 
@@ -57,11 +62,8 @@ def _quantity(name: str) -> str:
     return next((quantity for quantity in ("rhow", "rrs") if quantity in words), "surface")
 
 
-def _band_at(nanometres: int, scene: str) -> str:
-    for band, (shortest, longest) in _WAVELENGTHS.items():
-        if shortest <= nanometres <= longest:
-            return band
-    raise ChlaError(f"{scene} is not from Sentinel-2, which has no band at {nanometres} nm.")
+def band_at(nanometres: int) -> str | None:
+    return next((b for b, (low, high) in _WAVELENGTHS.items() if low <= nanometres <= high), None)
 
 
 def is_from_browser(name: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.errors import Unstated
+from ..core.errors import ChlaError, Unstated
 from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, bands_in
 from .band_order import misfit
 from .scene_files import BROWSER_SCALE, LIST_THE_BANDS, Layer, SceneFiles
@@ -16,6 +16,7 @@ from .scene_pixels import probe
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
 OFFSET_SHOWS_ABOVE = 0.08
 _NO_WATER_ABOVE = 0.15  # a scene this bright in every band is masked as cloud or land anyway
+_OVERCAST_ABOVE = _NO_WATER_ABOVE + 0.1  # and so even with the offset
 _TOO_NEGATIVE = -0.05
 _USUAL_BRIGHTEST_BAND = (0.001, 3)
 
@@ -40,6 +41,11 @@ def calibrated(files: SceneFiles, options: SceneOptions) -> SceneFiles:
         elif files.layers[spectral[0]].dn_per_value is None:
             _check_usual_scale(options.name, values, reflectance)
         _check_offset(files.layers[spectral[0]].offset, options, reflectance)
+    if "SCL" in files.layers and (probe(files, ["SCL"]) % 1 > 0).any():
+        raise ChlaError(
+            f"{options.name}: its SCL band is not whole numbers, as if it had been scaled or "
+            "averaged. Export SCL as it is, or leave it out."
+        )
     return replace(files, layers=files.layers | layers)
 
 
@@ -108,7 +114,7 @@ def _check_offset(
     name, stated = options.name, options.offset
     offset = in_metadata if stated is None else stated
     darkest, dark = np.nanquantile(np.fmin.reduce(list(reflectance.values())), [0.01, 0.1])
-    if offset is None and darkest > OFFSET_SHOWS_ABOVE:
+    if offset is None and OFFSET_SHOWS_ABOVE < darkest < _OVERCAST_ABOVE:
         raise Unstated(
             f"{name} seems to carry the +1000 DN offset of processing baseline 04.00: its darkest "
             f"pixels have a reflectance of {darkest:.3f}, and no metadata says so. State "

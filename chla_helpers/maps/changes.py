@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from ..core.errors import ChlaError
 from ..imagery.zones import Zones
 from .from_archive import Mapper
 from .series import CLEAR, NO_SCENE, TOO_FEW
@@ -39,6 +40,8 @@ def changes(
         By zone, from and to: shared_clear, before, after, change_percent and finding, which says
         whether the change is beyond the model's error.
     """
+    if series.date.nunique() < 2:
+        raise ChlaError("A change needs a series of two dates or more.")
     water = series.groupby(["kind", "zone"]).water_km2.max().reindex(zones.index)
     clear = set(series[series.status == CLEAR].set_index(["kind", "zone", "date"]).index)
     parts = []

@@ -91,6 +91,8 @@ class Mapper:
         Path
             A GeoTIFF in the cache: estimate, dates (how many had one) and flags.
         """
+        if not len(days):
+            raise ChlaError("A composite needs at least one date.")
         water = usual_water(self.imagery)
 
         def recipe(scene: Scenes) -> dict[str, Band]:

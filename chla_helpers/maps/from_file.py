@@ -1,8 +1,10 @@
 """One model on one scene from disk, with no study."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import rasterio
 import shapely
 import xarray as xr
 from rasterio.windows import Window
@@ -36,6 +38,7 @@ def map_scene(
     scene : xarray.Dataset, str or Path
         From `open_scene` and not yet corrected, or a path for it to open.
     out_path : str or Path
+        Only an earlier map is ever replaced.
     preprocessing : Preprocessing, optional
         A trained model brings its own, and a different one is an error. The global model takes any.
     outline : shapely.Geometry, optional
@@ -52,8 +55,7 @@ def map_scene(
     ['estimate', 'low', 'high', 'flags']
     """
     scene = open_scene(scene) if isinstance(scene, str | Path) else scene
-    if scene.attrs.get("source") == str(Path(out_path).resolve()):
-        raise ChlaError("The map would overwrite its scene. Give another path.")
+    earlier_map(Path(out_path))
     require_sensor(model, sensor_of(scene).name)
     if scene.attrs.get("glint"):
         raise ChlaError("The scene is already corrected for glint. Give it as open_scene read it.")
@@ -98,4 +100,16 @@ def map_scene(
     )
     if without_swir:
         tags["verdict"] += " With no B11, glint is not removed and land is not masked."
-    return write_map(out_path, grid, block, tags, model)
+    return write_map(out_path, grid, block, tags, model, needs_water=True)
+
+
+def earlier_map(path: Path) -> dict[str, str]:
+    """The tags of the map at `path`, if there is one. Any other file there is an error."""
+    tags = {}
+    with suppress(rasterio.errors.RasterioError), rasterio.open(path) as file:
+        tags = file.tags()
+    if path.exists() and not {"model", "verdict"} <= set(tags):
+        raise ChlaError(
+            f"{path} exists and is not a map, so it is not overwritten. Give another path."
+        )
+    return tags

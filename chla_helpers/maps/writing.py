@@ -6,13 +6,15 @@ from pathlib import Path
 import numpy as np
 from rasterio.windows import Window
 
+from ..core.errors import ChlaError
 from ..imagery.grids import Grid
 from ..imagery.rasters import write_raster
 from ..models.regressor import Model
-from ..spectra.flags import FLAGS, UNFAMILIAR, is_open, is_water
+from ..spectra.flags import FLAGS, SCUM, UNFAMILIAR, has, is_open, is_water
 
 NO_SHADOW_MASK = "With no SCL band, the shadows of thin or unseen clouds can pass for water."
 MOSTLY = 0.5
+_CODES = np.arange(2 * max(FLAGS))
 
 
 def map_tags(
@@ -42,20 +44,23 @@ def write_map(
     tags: Mapping[str, str],
     model: Model,
     workers: int | None = None,
+    needs_water: bool = False,
 ) -> Path:
     """A verdict holds for water like the training set, so a map of other water does not get it."""
     counts = []
 
     def read_and_count(window: Window) -> Mapping[str, np.ndarray]:
         layers = read(window)
-        flags = layers["flags"].astype(np.uint16)
-        counts.append(
-            list(map(np.count_nonzero, [flags & UNFAMILIAR, is_water(flags), is_open(flags)]))
-        )
+        counts.append(np.bincount(layers["flags"].astype(int).ravel(), minlength=len(_CODES)))
         return layers
 
     def final_tags() -> Mapping[str, str]:
-        unfamiliar, water, open_water = np.sum(counts, axis=0)
+        pixels = np.sum(counts, axis=0)
+        kinds = has(_CODES, UNFAMILIAR), is_water(_CODES), is_open(_CODES)
+        unfamiliar, water, open_water = (pixels[kind].sum() for kind in kinds)
+        if needs_water and not water + pixels[SCUM]:
+            seen = {FLAGS[code]: int(pixels[code]) for code in np.flatnonzero(pixels).tolist()}
+            raise ChlaError(f"The scene shows no water. Its pixels are {seen}.")
         sized = {
             **tags,
             "water_km2": f"{water * grid.pixel_km2:.4g}",

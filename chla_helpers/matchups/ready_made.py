@@ -18,6 +18,7 @@ from ..field.samples import Sifted, locate, open_table, sift_table, together
 from ..field.table_files import read_table
 from ..field.tables import Table
 from ..field.units import split_unit
+from ..imagery.scene_names import band_at
 from ..spectra.bands import (
     DN_PER_REFLECTANCE,
     POSSIBLE_REFLECTANCE,
@@ -111,10 +112,12 @@ def band_columns(table: Table) -> list[tuple[str, str]]:
     """Each header that names one band, after that band. An index such as B5_B4 names two."""
     found = []
     for header in table.cells:
-        bands = {band_name(word) for word in re.split(r"[\W_]+", split_unit(header)[0])} - {
-            None,
-            "SCL",
-        }
+        bands = {band_name(word) for word in re.split(r"[\W_]+", split_unit(header)[0])}
+        if by_wavelength := re.fullmatch(
+            r"(?i)(?:rrs|rho[sw])[\W_]?(\d{3,4})", split_unit(header)[0]
+        ):
+            bands = {band_at(int(by_wavelength[1]))}
+        bands -= {None, "SCL", "B10"}
         if len(bands) == 1:
             found.append((str(bands.pop()), header))
     return found

@@ -24,7 +24,7 @@ from ..spectra.flags import CLOUD, SCUM, is_open, is_water
 from .geography import draw, flag_legend, flag_picture, frame, mark, outline, shape_ratio
 from .style import RED, colours_for, limits_of, log_colorbar, log_norm, panels, styled
 
-BRIGHT = 0.12  # brighter land and glint are compressed, which keeps water's colours apart
+BRIGHT = 0.2  # reflectance shown as white: it keeps water's colours apart, and glint in view
 CONTOUR = "#d7191c"  # shows on both ends of the green and the brown scales
 
 
@@ -34,7 +34,7 @@ def true_colour(scene: xr.Dataset) -> np.ndarray:
         scene[b] if b in scene else scene[sensor.green]
         for b in (sensor.red, sensor.green, sensor.blue)
     ]
-    colours = (1 - np.exp(-np.dstack(bands).clip(0) / BRIGHT)) ** 0.8
+    colours = np.clip(np.dstack(bands) / BRIGHT, 0, 1) ** 0.7
     return np.dstack([np.nan_to_num(colours), np.isfinite(colours).all(axis=2)])
 
 

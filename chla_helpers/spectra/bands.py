@@ -80,7 +80,7 @@ def band_name(text: str) -> str | None:
     """'b02', 'B2_20m' and 'Band 1: B2' all give 'B2'; 'quality_scene_classification' gives SCL."""
     if re.search(r"(?i)(^|[^a-z])scl($|[^a-z])|scene_classification", text):
         return "SCL"
-    if re.search(r"(?i)^b_|msk_|mask|view_|zenith|azimuth|detector|detfoo|qualit", text):
+    if re.search(r"(?i)^(b|msk|mask)_|(zenith|azimuth)_b\d|b\d+a?_mask$", text):
         return None
     found = re.findall(r"(?i)(?:^|[^a-z\d])b0?([1-9]\d?a?)(?![a-z\d])", text)
     return f"B{found[-1].upper()}" if found else None

@@ -21,6 +21,13 @@ class Files:
         """Paths and wildcards are relative to the study file; `manifest:` ones are downloaded."""
         return list(dict.fromkeys(path for pattern in patterns for path in self._matches(pattern)))
 
+    def scenes(self, *patterns: str) -> list[Path]:
+        """Without the side files that a wildcard also matches, such as Thumbs.db."""
+        from ..imagery.scene_files import RASTER_SUFFIXES
+
+        found, suffixes = self.find(*patterns), {*RASTER_SUFFIXES, ".zip"}
+        return [path for path in found if path.is_dir() or path.suffix.lower() in suffixes] or found
+
     def one(self, pattern: str) -> Path:
         found = self.find(pattern)
         if len(found) > 1:

@@ -6,6 +6,7 @@ from datetime import date
 from typing import Any, TypeVar
 
 import pandas as pd
+from pydantic import TypeAdapter
 
 from ..core.errors import ChlaError, Unstated
 
@@ -37,9 +38,9 @@ def as_setting(key: str, answer: str) -> Any:
     """An answer, in the type that the study file gives that key."""
     if key in _LISTS:
         return [part.strip() for part in answer.split(",") if part.strip()]
-    if key == "glint_corrected":
-        return answer.lower() in ("true", "yes", "y")
     try:
+        if key == "glint_corrected":
+            return TypeAdapter(bool).validate_python(answer)
         if key in ("offset", "scale", "max_depth"):
             return float(answer)
         if key == "position":

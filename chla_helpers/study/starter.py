@@ -177,7 +177,7 @@ class _Draft:
     def open_a_scene(self) -> None:
         pattern = self.imagery["files"]
         try:
-            first, *others = Files(Path("study.toml"), Path(), simulated=False).find(pattern)
+            first, *others = Files(Path("study.toml"), Path(), simulated=False).scenes(pattern)
         except ChlaError:
             self.summary.append(f"Check: no scene matches {pattern!r} yet.")
             return

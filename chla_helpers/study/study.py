@@ -11,9 +11,11 @@ import shapely
 from ..core.errors import ChlaError
 from ..core.settings import Settings, validated
 from ..core.storage import Cache
+from ..field.headers import is_chlorophyll
+from ..field.positions import POSITION
 from ..imagery.source import Imagery
 from ..imagery.zones import Zones
-from ..matchups.matching import match, matched_rows
+from ..matchups.matching import MATCHED_FATES, match, matched_rows
 from .files import Files
 from .folders import output_folder
 from .inputs import Inputs
@@ -25,6 +27,9 @@ if TYPE_CHECKING:
     from ..maps.from_archive import Mapper
     from ..models.regressor import Model
     from .training import Trainer
+
+
+FAR_DEGREES = 1
 
 
 @dataclass
@@ -92,7 +97,7 @@ class Study:
         from ..imagery.local import LocalImagery
 
         return LocalImagery(
-            self.inputs.files.find(*options.files), outline, self.settings, self.cache
+            self.inputs.files.scenes(*options.files), outline, self.settings, self.cache
         )
 
     @property
@@ -192,7 +197,17 @@ class Study:
         if self.settings.matchup_table:
             return self.inputs.ready_made_ledger()
         rows, imagery = self.inputs.sample_rows(), self.imagery
+        places = shapely.points(rows[POSITION].dropna().to_numpy())
+        if len(places) and not shapely.dwithin(imagery.outline, places, FAR_DEGREES).any():
+            raise ChlaError(
+                f"No sample lies near the area: one is at {places[0]}, and the area around "
+                f"{imagery.outline.centroid}. Are longitude and latitude swapped, or a sign lost?"
+            )
         return match(rows, imagery.granules, imagery.sample, self.settings.matching)
+
+    def has_matchups(self) -> bool:
+        """Whether the satellite saw any sample."""
+        return self.settings.has_samples and bool(self.ledger().fate.isin(MATCHED_FATES).any())
 
     def matchups(self) -> pd.DataFrame:
         """The samples that the satellite saw.
@@ -225,13 +240,15 @@ class Study:
         -------
         ChlaRegressor, BPRegressor or GlobalModel
             Fitted, with its verdict on its card. A study with `[frozen]` gets that model, and one
-            with no samples the global model. Neither trains anything.
+            with no matchups the global model. Neither trains anything.
         """
         from ..models.global_model import global_model
         from ..models.loading import load_model
 
         if self.settings.has_samples and not self.settings.frozen:
-            return self.training.model()
+            if self.has_matchups() or not is_chlorophyll(self.settings.parameter):
+                return self.training.model()
+            print("No sample matches an overpass yet, so this is the global model.")
         path = self.inputs.frozen_file()
         model = load_model(path) if path else global_model()
         return model.with_preprocessing(self.settings.preprocessing)
