@@ -4,15 +4,14 @@ import re
 import subprocess
 import sys
 import tomllib
-import types
 from pathlib import Path
 
 import pytest
 import shapely
+from colab_stand_in import in_colab
 
 import chla_helpers as ch
 from chla_helpers.cli.report import write_report
-from chla_helpers.core import colab
 
 SAMPLES = """Lake survey
 Site;Date;Lat;Lon;Chl-a (mg/L)
@@ -122,12 +121,16 @@ def test_init_notices_band_columns_and_asks_about_glint(tmp_path, band, correcte
     assert ch.load_study(tmp_path, tmp_path).ledger().B3[0] == pytest.approx(green, abs=1e-5)
 
 
-def test_the_colab_form_takes_an_uploaded_file(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "google.colab", types.ModuleType("colab"))
-    monkeypatch.setattr(colab, "upload", lambda: {"lake.csv": SAMPLES.encode()})
+def test_the_colab_form_takes_an_uploaded_file_and_then_its_new_values(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    in_colab(monkeypatch, chosen := {"lake.csv": SAMPLES.encode()})
     answers = iter(["Europe/Berlin", "dmy"])
     monkeypatch.setattr("builtins.input", lambda _: next(answers))
-    assert list(ch.load_study("upload", tmp_path).samples().value) == [4, 12]
+    first = ch.load_study("upload", tmp_path)
+    assert list(first.samples().value) == [4, 12]
+    chosen["lake.csv"] = SAMPLES.replace("12", "13").encode()
+    assert ch.load_study("upload", tmp_path).path == first.path
+    assert list(first.samples().value) == [4, 13]
 
 
 def test_earth_engine_without_a_project_stops_before_anything_is_fetched(tmp_path):

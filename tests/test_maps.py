@@ -76,7 +76,7 @@ def test_map_scene_refuses_what_would_give_a_wrong_map(demo, model, tmp_path):
         with pytest.raises(ch.ChlaError, match=message):
             ch.map_scene(model, given, out, **options)
     assert not list(tmp_path.iterdir())
-    with pytest.raises(ch.ChlaError, match="overwrite its scene"):
+    with pytest.raises(ch.ChlaError, match="is not a map"):
         ch.map_scene(model, ch.open_scene(write_raster(out, water_dn())), out)
 
 

@@ -15,6 +15,7 @@ import nbformat
 import pandas as pd
 import pytest
 import tomlkit
+from colab_stand_in import in_colab
 from IPython.core.inputtransformer2 import TransformerManager
 from loopback import Server, sign_in
 from served import demo_granules, hong_kong_granules
@@ -116,17 +117,17 @@ def test_every_notebook_opens_with_the_same_set_up_and_a_form():
 @pytest.mark.parametrize(
     ("given", "source"),
     [
-        ("", "c (1).whl"),
+        ("", "/c.whl"),
         ("git+https://example.org/chla.git", "git+https://example.org/chla.git"),
         ("/content/drive/MyDrive/a b; c", "/content/drive/MyDrive/a b; c"),
     ],
 )
-def test_the_set_up_cell_installs_what_the_user_names(monkeypatch, given, source):
+def test_the_set_up_cell_installs_what_the_user_names(monkeypatch, tmp_path, given, source):
     cell = nbformat.read(NOTEBOOKS / "01_samples.ipynb", 4).cells[1].source
     code = TransformerManager().transform_cell(cell.replace('PACKAGE = ""', f"PACKAGE = {given!r}"))
-    colab, shell = MagicMock(), MagicMock()
-    colab.files.upload.return_value = {"c (1).whl": b""}
-    monkeypatch.setitem(sys.modules, "google.colab", colab)
+    monkeypatch.chdir(tmp_path)
+    Path("c.whl").touch()  # from a first try; pip would refuse "c (1).whl"
+    colab, shell = in_colab(monkeypatch, {"c.whl": b""}), MagicMock()
     names = {"get_ipython": lambda: shell}
     exec(code, names)
     assert not shell.mock_calls  # the package is present
@@ -134,5 +135,5 @@ def test_the_set_up_cell_installs_what_the_user_names(monkeypatch, given, source
     monkeypatch.setattr("importlib.util.find_spec", lambda _: None)
     with pytest.raises(AssertionError, match="Nothing was changed"):  # this pip does nothing
         exec(code, names)
-    assert shlex.split(shell.run_line_magic.call_args.args[1].format(**names))[-1] == source
+    assert shlex.split(shell.run_line_magic.call_args.args[1].format(**names))[-1].endswith(source)
     assert colab.drive.mount.called == given.startswith("/content/drive")

@@ -72,6 +72,12 @@ def test_a_folder_of_clear_dates_predicts_the_cloudy_ones_too(cells):
     assert_predicts(cells.predict_overpasses(granules, TODAY, 2), times)
 
 
+def test_a_satellite_on_a_twenty_day_cycle_gets_no_pass_between(cells):
+    third = pd.date_range("2020-01-04 10:17", "2023-12-31", freq="20D", tz="UTC")
+    times = every_ten_days(*PAIR_ON_TWO_ORBITS[:2]).union(third)
+    assert_predicts(cells.predict_overpasses(archive(times), TODAY, 2, days=90), times, days=90)
+
+
 def test_windows_follow_daylight_saving(cells):
     predicted = cells.predict_overpasses(archive(every_ten_days("2020-01-02 10:17")), TODAY, 2)
     assert cells.overpass_timetable(predicted).to_numpy()[:2, :3].tolist() == [

@@ -1,6 +1,7 @@
 """The few things that differ in Google Colab."""
 
 import sys
+import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,6 +30,8 @@ def mount_drive_for(*paths: str | Path) -> None:
 
 
 def upload() -> dict[str, bytes]:
+    """Into an empty folder, or Colab would rename a file that it has seen before."""
     from google.colab import files
 
-    return files.upload()
+    with tempfile.TemporaryDirectory() as folder:
+        return files.upload(target_dir=folder)
