@@ -16,6 +16,10 @@ class TooLarge(ChlaError):
     """A smaller request may work."""
 
 
+class OutOfMemory(TooLarge):
+    """Smaller tiles may work too."""
+
+
 class Unavailable(ChlaError):
     """The same request may work later."""
 
@@ -26,6 +30,10 @@ class Busy(Unavailable):
 
 class TooManyAggregations(Busy, TooLarge):
     """One request can cause this, and so can several at once."""
+
+
+class InternalError(Unavailable, TooLarge):
+    """Both an outage and a request that does not scale give this."""
 
 
 _OVER_QUOTA = (
@@ -46,7 +54,7 @@ _NOT_REGISTERED = (
 )
 _NOT_ALLOWED = (
     "This account cannot use that project, so check the project id, or ask its owner for the "
-    "Earth Engine Resource Viewer and Service Usage Consumer roles."
+    "Earth Engine Resource Writer and Service Usage Consumer roles."
 )
 _NOT_SIGNED_IN = (
     "Earth Engine has no valid sign-in, so run `earthengine authenticate` in a terminal, or "
@@ -60,11 +68,15 @@ _UNREACHABLE = (
 _BY_PHRASE = {
     "too many concurrent aggregations": (TooManyAggregations, _OVER_QUOTA),
     "quota exceeded|too many requests": (Busy, _OVER_QUOTA),
-    "memory (limit|capacity) exceeded|out of memory|is too large": (TooLarge, _NO_ROOM),
-    "request size|payload size": (TooLarge, _NO_ROOM),
+    "memory (limit|capacity) exceeded|out of memory|computation is too large": (
+        OutOfMemory,
+        _NO_ROOM,
+    ),
+    "too large|request size|payload size|description length exceeds": (TooLarge, _NO_ROOM),
+    "internal error": (InternalError, _NO_ROOM),
     "timed out|deadline exceeded": (TooLarge, _TIMED_OUT),
     "not registered|not signed up|has not been used in project": (ChlaError, _NOT_REGISTERED),
-    r"required permission|project \S+ not found": (ChlaError, _NOT_ALLOWED),
+    r"required permission|permission \S+ denied|project \S+ not found": (ChlaError, _NOT_ALLOWED),
     "please authorize": (ChlaError, _NOT_SIGNED_IN),
 }
 _BY_STATUS = {
