@@ -16,7 +16,6 @@ from served import demo_granules, hong_kong_granules
 import chla_helpers as ch
 from chla_helpers.imagery import shadow
 from chla_helpers.imagery.earth_engine import failures, limits, session
-from chla_helpers.imagery.earth_engine.check import self_check
 from chla_helpers.imagery.earth_engine.pixels import Pixels
 from chla_helpers.imagery.earth_engine.project import find_project
 from chla_helpers.imagery.grids import Grid
@@ -99,8 +98,8 @@ def test_composites_and_area_statistics_equal_the_local_ones(demo, remote, model
         for s in (demo, remote)
     )
     pd.testing.assert_frame_equal(theirs, ours, rtol=1e-4)
-    # One request looks at the cloud, and no pixel is downloaded.
-    assert server.requests == ["table:computeFeatures"] * 3
+    # One request looks at the cloud, one sums both dates, and no pixel is downloaded.
+    assert server.requests == ["table:computeFeatures"] * 2
 
 
 def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
@@ -145,7 +144,7 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         server.requests.clear()
         process = subprocess.Popen(command, env=environment)
-        server.fault = lambda *_: process.kill() if len(server.requests) == 10 else None
+        server.fault = lambda *_: process.kill() if len(server.requests) == 14 else None
         assert process.wait() == -9
         stored = len(list(tmp_path.glob("killed/cache/pixels/*")))
         server.requests.clear()
@@ -260,6 +259,7 @@ def test_a_busy_service_is_retried(remote, server):
         (MEMORY, "smaller area"),
         ((503, "The service is currently unavailable."), "cannot be reached"),
         ((403, "Project 'projects/lake-study-429012' not found or deleted."), "check the project"),
+        ((403, "Permission 'earthengine.maps.create' denied on resource 'p'."), "Resource Writer"),
         ((400, "Asset 'projects/lake-study-429012/assets/x' is odd."), "refused the request"),
         ((400, "Band 'memory-quota-connection' is odd."), "refused the request"),
     ],
@@ -307,19 +307,41 @@ def test_the_project_comes_from_the_form_then_a_secret_then_the_environment(monk
     assert find_project(study.settings.imagery.project) == "from-form"
 
 
-def test_the_self_check_passes_and_runs_once(remote, server):
-    assert "agrees" in self_check(remote.imagery, remote.imagery.test_model())
-    server.requests.clear()
-    changed(remote).imagery.check()
-    assert server.requests == []
+def test_the_self_check_says_that_it_runs_and_runs_once_for_each_model(remote, model, capsys):
+    for fitted, checks in [(model, 1), (model, 0), (ch.global_model(), 1)]:
+        changed(remote).mapper(fitted).recipe(DAY)
+        said = capsys.readouterr().out
+        assert said.count("checking its arithmetic") == checks
 
 
-@pytest.mark.parametrize("wrong", ["Image.tanh", "Image.abs", "Image.log"])
-def test_the_self_check_stops_a_server_that_computes_differently(remote, server, wrong):
-    server.algorithms[wrong] = server.algorithms["Image.exp"]
+def test_the_listing_says_that_it_runs(remote, capsys):
+    assert len(remote.imagery.days) and "listing the scenes" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("wrong", "instead", "caught_in"),
+    [
+        ("Image.tanh", lambda right: right["Image.abs"], "map"),
+        ("Image.focalMax", lambda _: lambda image, **_: image, "map"),
+        ("Reducer.unweighted", lambda _: lambda reducer: "first", "total"),
+        (
+            "GeometryConstructors.Point",
+            lambda right: (
+                lambda coordinates, crs: right["GeometryConstructors.Point"](
+                    np.add(coordinates, 400), crs
+                )
+            ),
+            "sample",
+        ),
+    ],
+)
+def test_the_self_check_stops_a_server_that_computes_differently(
+    remote, server, model, wrong, instead, caught_in
+):
+    server.algorithms[wrong] = instead(dict(server.algorithms))
     for _ in range(2):  # a failure is not remembered as a pass
-        with pytest.raises(ch.ChlaError, match="differs from the local result"):
-            remote.matchups()
+        with pytest.raises(ch.ChlaError, match=f"test {caught_in}.*differs from the local result"):
+            remote.mapper(model).map(DAY)
 
 
 def test_the_stand_in_rejects_what_it_does_not_know(remote):
@@ -351,4 +373,8 @@ def test_the_live_service_agrees_with_the_local_arithmetic(tmp_path):
     study = ch.load_study("hong-kong", tmp_path).with_settings(
         start=date(2021, 3, 1), end=date(2021, 3, 31)
     )
-    assert "agrees" in self_check(study.imagery, study.imagery.test_model)
+    day = ch.clearest_day(study)
+    assert len(study.ledger())  # each of these runs the self-check first
+    assert ch.open_map(
+        study.mapper(ch.global_model()).composite([day], longest_side=500)
+    ).estimate.count()

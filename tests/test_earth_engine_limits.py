@@ -12,12 +12,13 @@ import ee
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from loopback import Server, sign_in
 from served import demo_granules, under_cloud
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
-from chla_helpers.imagery.earth_engine import limits
+from chla_helpers.imagery.earth_engine import archive, limits
 from chla_helpers.imagery.usual_water import usual_water
 
 DAY = "2022-09-10"
@@ -85,7 +86,7 @@ def test_a_warm_workspace_signs_in_once_on_the_main_thread(demo, serve, model, t
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     for dates in ("1", "4"):  # the second run finds the listing and the self-check in the cache
         said = subprocess.check_output([*command, dates], env=environment, text=True)
-        assert said == "sign-in on MainThread\n"
+        assert re.findall("sign-in.*", said) == ["sign-in on MainThread"]
 
 
 def test_products_with_different_bands_are_mosaicked(serve, granules):
@@ -136,13 +137,59 @@ def test_a_wide_model_fits_the_cap_on_a_tile(demo, serve):
     assert not server.refusals
 
 
-def test_the_self_check_has_a_real_model_on_a_real_block(serve):
+def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
     study, server = serve()
-    seen = record_model_requests(server)
-    study.with_settings(area=[116.4, 19.0, 116.65, 19.03]).imagery.check()
-    (request,) = map(json.loads, seen)
-    assert request["grid"]["dimensions"]["width"] == 512
-    assert seen[0].count("Image.tanh") == 8  # 240 units, 32 at a time
+    calls, mapper = [], study.mapper(model)
+    server.fault = lambda _, body: calls.append(json.dumps(body).count("functionName"))
+    usual_water(study.imagery)
+    mapper.recipe(DAY)
+    checked = max(calls[-5:])
+    days, zones = study.imagery.days[:12], study.zones(["West"])
+    ch.changes(mapper, zones, ch.zone_series(mapper, zones, days[:4], 15, 0.2), 0.2)
+    mapper.map(DAY)
+    mapper.composite(days, longest_side=50)
+    assert 500 < checked < max(calls) < 1.5 * checked
+
+
+@pytest.mark.parametrize(("tile_scale", "refusals"), [(4, 1), (16, 2)])
+def test_smaller_tiles_are_tried_before_halving_and_are_remembered(
+    demo, serve, model, tile_scale, refusals
+):
+    study, server = serve(tile_scale=tile_scale)
+    days = demo.imagery.days[:12]
+    assert list(study.ledger().fate) == list(demo.ledger().fate)
+    again = study.with_settings(title="A later notebook")
+    again.cache = Cache(study.cache.folder)
+    theirs, ours = (series_of(each, model, days, names=["West"]) for each in (again, demo))
+    np.testing.assert_allclose(theirs.estimate, ours.estimate, rtol=1e-4)
+    assert len(server.refusals) == refusals
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        (500, "An internal error has occurred."),
+        (400, "Object too large (12345678 bytes)."),
+        (400, "Description length exceeds maximum."),
+    ],
+)
+def test_every_error_of_scale_splits_the_request(serve, refusal):
+    study, server = serve()
+    server.fault = lambda _, body: (
+        refusal if body.get("grid", {}).get("dimensions", {}).get("width", 0) > 150 else None
+    )
+    assert study.imagery.scene(DAY).B3.notnull().mean() > 0.9
+    assert server.requests.count("image:computePixels") < 6
+
+
+def test_a_finely_traced_exclusion_stays_under_the_cap_on_a_request(serve, model, tmp_path):
+    study, server = serve()
+    circle = study.imagery.outline.centroid.buffer(0.01, quad_segs=60_000)
+    (tmp_path / "beds.geojson").write_text(shapely.to_geojson(circle))
+    study = study.with_settings(exclude=[str(tmp_path / "beds.geojson")])
+    study.cache = Cache(tmp_path / "cache")
+    assert (ch.open_map(study.mapper(model).map(DAY))["flags"] // 1024 == 1).any()
+    assert not server.refusals
 
 
 def test_the_model_is_not_evaluated_on_overcast_dates(demo, serve, granules, model):
@@ -172,11 +219,13 @@ def test_the_cloud_survey_loses_no_mean_that_local_scenes_give(demo, serve, mode
     assert (ours.status != "clear").sum() > 50
 
 
-def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(serve, model, capsys):
+def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(
+    serve, model, capsys, monkeypatch
+):
     study, server = serve()
+    monkeypatch.setattr(archive, "LONG_JOB", 2)
     days = [*study.settings.storm.dates, *study.settings.bloom.dates]
-    study.imagery.check()
-    usual_water(study.imagery)
+    study.mapper(model).recipe(DAY)
     server.requests.clear()
     capsys.readouterr()
     series = series_of(study, model, days, names=["East"])

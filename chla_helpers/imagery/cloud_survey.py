@@ -6,16 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ..core.parallel import in_threads
-from ..spectra.bands import Band
+from ..spectra.bands import Bands
 from ..spectra.flags import CLOUD, LAND, NO_DATA, flags_only, looks_floating
-from .source import Imagery, Scenes
+from .source import Imagery, Layers, Scenes
 from .zones import STATION_PIXELS, Zones
 
 COARSEST_METRES = 100
 FEWEST_PIXELS = 400  # that the smallest area keeps on the coarse grid
 DATES_AT_ONCE = 12
-_COUNTS = ["data", "land", "cloud"]
 
 
 def is_overcast(clear_share: float | pd.Series, min_clear_share: float) -> bool | pd.Series:
@@ -48,38 +46,12 @@ def _coarsened(zones: Zones) -> Zones:
 
 
 def _counts(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.DataFrame:
-    """Many dates go in one request, but each is cached alone, so later runs skip those dates."""
-    steps, sensor, cache = imagery.study.preprocessing, imagery.study.sensor, imagery.cache
-    keys = {day: [zones.key, steps, imagery.fingerprint([day])] for day in days}
+    steps, sensor = imagery.study.preprocessing, imagery.study.sensor
 
-    def count(batch: Sequence[pd.Timestamp]) -> list[pd.DataFrame]:
-        def recipe(scene: Scenes) -> dict[str, Band]:
-            layers = {}
-            for number, bands in enumerate(map(scene, batch)):
-                flags = flags_only(bands, steps, sensor)
-                layers[f"data_{number}"] = flags != NO_DATA
-                # What might be scum has to be looked at properly.
-                flags = np.where(looks_floating(bands, sensor), 0, flags)
-                layers[f"land_{number}"] = flags == LAND
-                layers[f"cloud_{number}"] = flags == CLOUD
-            return layers
+    def masks(_: Scenes, bands: Bands) -> Layers:
+        # What might be scum has to be looked at properly.
+        flags = np.where(looks_floating(bands, sensor), 0, flags_only(bands, steps, sensor))
+        return {"data": flags != NO_DATA, "land": flags == LAND, "cloud": flags == CLOUD}
 
-        totals = imagery.totals(recipe, zones)
-        return [
-            totals[[f"{name}_{number}" for name in _COUNTS]].set_axis(_COUNTS, axis=1)
-            for number in range(len(batch))
-        ]
-
-    new = [day for day in days if not cache.has("cloud", keys[day])]
-    batches = [new[first : first + DATES_AT_ONCE] for first in range(0, len(new), DATES_AT_ONCE)]
-    pixels = round(zones.pixel_counts.sum() * len(new))
-    imagery.announce("cloud survey", len(new), pixels, len(batches))
-    results = in_threads(count, batches, "Cloud", imagery.workers)
-    for batch, tables in zip(batches, results, strict=True):
-        for day, table in zip(batch, tables, strict=True):
-            cache.put("cloud", keys[day], table.to_parquet())
-    found = {
-        day: cache.table("cloud", keys[day], lambda day=day: count([day])[0])  # type: ignore[misc]
-        for day in days
-    }
-    return pd.concat(found, names=["date"])
+    wanted = dict.fromkeys(days, zones)
+    return imagery.daily_totals("cloud survey", masks, wanted, steps, DATES_AT_ONCE)

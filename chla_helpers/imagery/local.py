@@ -1,7 +1,7 @@
 """Imagery from scene files on disk."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import shapely
+import xarray as xr
 from affine import Affine
+from rasterio.windows import Window
 
 from ..core import settings
 from ..core.errors import ChlaError, check_limit
@@ -21,7 +23,7 @@ from .scene_files import describe_scene, scene_fingerprint
 from .scene_options import SceneOptions, check_scene_keys
 from .scene_times import local_time
 from .scenes import LocalScene
-from .source import Day, Imagery, Recipe, run_locally
+from .source import Day, Imagery, Layers, Recipe, run_locally
 from .zones import Zones
 
 
@@ -109,6 +111,11 @@ class LocalImagery(Imagery):
     def sees_shadow(self, days: Iterable[Day]) -> bool:
         return self.granules.has_scl[self.granules.date.isin(pd.to_datetime(list(days)))].all()
 
+    def granule(self, name: str, outline: shapely.Geometry) -> xr.Dataset:
+        scene = self._scene(name)
+        grid = scene.files.grid.over(outline)
+        return grid.dataset(scene.read(self._names([scene]), grid), {"sensor": self.study.sensor})
+
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         dates = points.granule.map(self.granules.set_index("id").date)
         parts = []
@@ -156,13 +163,13 @@ class LocalImagery(Imagery):
                 np.copyto(view, list(found.values()), where=gaps)
         return dict(zip(names, bands, strict=True))
 
-    def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        return run_locally(recipe, grid, self._mosaic)
+    def reader(self, recipe: Recipe, grid: Grid) -> Callable[[Window], Layers]:
+        return lambda window: run_locally(recipe, grid.part(window), self._mosaic)
 
     def totals(self, recipe: Recipe, zones: Zones) -> pd.DataFrame:
         def one(block: tuple[Grid, list]) -> pd.DataFrame:
             grid, touching = block
-            layers = self.read(recipe, grid)
+            layers = run_locally(recipe, grid, self._mosaic)
             stack, sums = np.stack(list(layers.values())), {}
             for number, window, packed in touching:
                 inside = np.unpackbits(packed, axis=1, count=window.width).view(bool)

@@ -2,20 +2,24 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 import shapely
+from rasterio.windows import Window
 from scipy import ndimage
 
 from ..core.errors import ChlaError
 from ..core.parallel import in_threads
 from ..core.settings import Settings
-from ..core.storage import Cache
+from ..core.storage import Cache, digest
 from ..spectra.bands import Band, Bands
 from .grids import Grid
 from .zones import Zones
@@ -24,6 +28,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Day: TypeAlias = date | str | pd.Timestamp
+
+
+Layers = dict[str, Band]
 
 
 @dataclass
@@ -37,10 +44,14 @@ class Scenes:
     def __call__(self, day: Day) -> Bands:
         return self.bands_on(day)
 
+    def each(self, days: Sequence[Day], work: Callable[[Bands], Layers]) -> Iterable[Layers]:
+        """The same work on each day's bands. A server is told of that work only once."""
+        return (work(self(day)) for day in days)
+
 
 # A recipe is a calculation on scenes: it asks for the bands of any days, and gives named layers.
 # It uses only NumPy's arithmetic, so it runs on arrays here or on images at the server.
-Recipe = Callable[[Scenes], dict[str, Band]]
+Recipe = Callable[[Scenes], Layers]
 BLOCK = 512
 PREVIEW_PIXELS = 1000
 ANNOUNCEMENT = "Earth Engine job,"
@@ -56,6 +67,14 @@ def run_locally(recipe: Recipe, grid: Grid, bands_on: Callable[[Day, Grid], Band
         lambda mask: ndimage.maximum_filter(mask, 2 * reach + 1),
     )
     return {name: layer[reach:-reach, reach:-reach] for name, layer in recipe(scenes).items()}
+
+
+def summed(each_day: Iterable[Layers]) -> Layers:
+    """A mask is 1 or 0, in NumPy and in Earth Engine."""
+    sums: Layers = {}
+    for layers in each_day:
+        sums = {name: sums.get(name, 0) + layer for name, layer in layers.items()}
+    return sums
 
 
 class Imagery(ABC):
@@ -84,12 +103,29 @@ class Imagery(ABC):
         """The pixels that maps of an outline (by default the study's) have, on every date."""
 
     @abstractmethod
+    def granule(self, name: str, outline: shapely.Geometry) -> "xr.Dataset":
+        """Read a small part of one granule, on its own pixels, as matchups do.
+
+        Parameters
+        ----------
+        name : str
+            An `id` from `granules`.
+        outline : shapely.Geometry
+            In longitude and latitude.
+
+        Returns
+        -------
+        xarray.Dataset
+            Reflectance before glint correction and masking.
+        """
+
+    @abstractmethod
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         """Corrected bands and flags for the width × width pixels around each `point`."""
 
     @abstractmethod
-    def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        """A recipe's layers on one block."""
+    def reader(self, recipe: Recipe, grid: Grid) -> Callable[[Window], Layers]:
+        """What gives a recipe's layers on any block of the grid."""
 
     @abstractmethod
     def totals(self, recipe: Recipe, zones: Zones) -> pd.DataFrame:
@@ -108,6 +144,45 @@ class Imagery(ABC):
 
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:  # noqa: B027
         """Say what a long job will take, where that costs quota."""
+
+    def check(
+        self, recipe_on: Callable[[Day], Recipe], key: object, water: shapely.Geometry
+    ) -> None:
+        """Where another computer runs the recipes, compare its result with ours."""
+
+    def daily_totals(
+        self,
+        job: str,
+        work: Callable[[Scenes, Bands], Layers],
+        wanted: Mapping[pd.Timestamp, Zones],
+        key: object,
+        dates_at_once: int,
+    ) -> pd.DataFrame:
+        """Sums by date and zone. Dates share a request, but each is cached alone for later runs."""
+        keys = {day: digest(key, wanted[day].key, self.fingerprint([day])) for day in wanted}
+
+        def compute(days: Sequence[pd.Timestamp]) -> list[pd.DataFrame]:
+            def recipe(scenes: Scenes) -> Layers:
+                found = enumerate(scenes.each(days, partial(work, scenes)))
+                return {f"{name}_on{n}": layers[name] for n, layers in found for name in layers}
+
+            shapes = {zone: shape for day in days for zone, shape in wanted[day].shapes.items()}
+            totals = self.totals(recipe, wanted[days[0]].with_shapes(shapes))
+            totals.columns = totals.columns.str.split("_on", expand=True).swaplevel()
+            return [totals[str(n)].loc[wanted[day].index] for n, day in enumerate(days)]
+
+        new = [day for day in wanted if not self.cache.has("totals", keys[day])]
+        size = dates_at_once if self.metered else 1
+        batches = [new[first : first + size] for first in range(0, len(new), size)]
+        pixels = round(sum(wanted[day].pixel_counts.sum() for day in new))
+        self.announce(job, len(new), pixels, len(batches))
+        results = in_threads(compute, batches, job.capitalize(), self.workers or 1)
+        for day, table in zip(new, chain.from_iterable(results), strict=True):
+            self.cache.put("totals", keys[day], table.to_parquet())
+        return pd.concat(
+            {day: self.cache.table("totals", keys[day], pd.DataFrame) for day in wanted},
+            names=["date"],
+        )
 
     @property
     def days(self) -> list[pd.Timestamp]:
@@ -157,24 +232,20 @@ class Imagery(ABC):
         facts = {"scenes": self.ids_on(day), "date": f"{pd.Timestamp(day):%Y-%m-%d}"}
         return self.preview(lambda scene: dict(scene(day)), outline).assign_attrs(facts)
 
-    def _preview_grid(self, outline: shapely.Geometry | None = None) -> Grid:
+    def thinned_grid(self, outline: shapely.Geometry | None, longest_side: int | None) -> Grid:
         grid = self.grid(outline)
-        return grid.coarsened(math.ceil(max(grid.shape) / PREVIEW_PIXELS))
-
-    def preview_cost(self, dates: int) -> tuple[int, int]:
-        """The pixels and the requests of a preview that reads this many dates."""
-        grid = self._preview_grid()
-        return grid.width * grid.height * dates, len(grid.windows(BLOCK))
+        return grid.coarsened(math.ceil(max(grid.shape) / (longest_side or max(grid.shape))))
 
     def preview(self, recipe: Recipe, outline: shapely.Geometry | None = None) -> "xr.Dataset":
         """A recipe's layers over an outline, thinned to fit a figure."""
-        grid = self._preview_grid(outline)
-        layers: dict[str, np.ndarray] = {}
+        return self.read(recipe, self.thinned_grid(outline, PREVIEW_PIXELS))
+
+    def read(self, recipe: Recipe, grid: Grid) -> "xr.Dataset":
+        """A recipe's layers on a whole grid."""
+        layers: Layers = defaultdict(lambda: np.empty(grid.shape, np.float32))
         windows = grid.windows(BLOCK)
-        blocks = in_threads(
-            lambda w: self.read(recipe, grid.part(w)), windows, "Scene", self.workers
-        )
+        blocks = in_threads(self.reader(recipe, grid), windows, "Scene", self.workers)
         for window, block in zip(windows, blocks, strict=True):
             for name, part in block.items():
-                layers.setdefault(name, np.empty(grid.shape, np.float32))[window.toslices()] = part
+                layers[name][window.toslices()] = part
         return grid.dataset(layers, {"sensor": self.study.sensor})

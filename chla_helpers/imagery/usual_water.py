@@ -10,10 +10,10 @@ import rasterio.warp
 import shapely
 from scipy import ndimage
 
-from ..spectra.bands import Band
+from ..spectra.bands import Bands
 from ..spectra.flags import LAND, NO_DATA, SCUM, flags_only, is_water, looks_floating
 from .grids import Grid
-from .source import Imagery, Scenes
+from .source import BLOCK, PREVIEW_PIXELS, Imagery, Layers, summed
 from .zones import simplified
 
 RECORD_DATES = (12, 24, 48)  # more are read while cloud leaves much of the area unknown
@@ -51,23 +51,21 @@ def _from_record(imagery: Imagery, days: list[pd.Timestamp], last: bool) -> str:
     """Both shapes as text, or none if more dates are needed."""
     study = imagery.study
 
-    def recipe(scenes: Scenes) -> dict[str, Band]:
-        counts: dict[str, Band] = {}
-        for bands in map(scenes, days):
-            flags = flags_only(bands, study.preprocessing, study.sensor)
-            plants = looks_floating(bands, study.sensor)
-            found = {
-                "data": flags != NO_DATA,
-                "wet": np.where(plants, flags == SCUM, is_water(flags)),
-                "land": np.where(plants, is_water(flags), False) | (flags == LAND),
-                "dry": np.where(plants, False, flags == LAND),
-            }
-            counts = {name: counts.get(name, 0) + mask for name, mask in found.items()}
-        return counts
+    def masks(bands: Bands) -> Layers:
+        flags = flags_only(bands, study.preprocessing, study.sensor)
+        plants = looks_floating(bands, study.sensor)
+        return {
+            "data": flags != NO_DATA,
+            "wet": np.where(plants, flags == SCUM, is_water(flags)),
+            "land": np.where(plants, is_water(flags), False) | (flags == LAND),
+            "dry": np.where(plants, False, flags == LAND),
+        }
 
-    imagery.announce("water's extent", len(days), *imagery.preview_cost(len(days)))
-    counts = imagery.preview(recipe)
-    grid, (data, wet, land, dry) = Grid.of(counts), counts.to_array().values
+    grid = imagery.thinned_grid(None, PREVIEW_PIXELS)
+    pixels = grid.width * grid.height * len(days)
+    imagery.announce("water's extent", len(days), pixels, len(grid.windows(BLOCK)))
+    counts = imagery.read(lambda scenes: summed(scenes.each(days, masks)), grid)
+    data, wet, land, dry = counts.to_array().values
     if not last and (wet + land >= CLEAR_VIEWS).sum() < KNOWN_SHARE * (data > 0).sum():
         return ""
     possible = (data > 0) & (wet >= dry) & ((wet > 0) | (land == 0))

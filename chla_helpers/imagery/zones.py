@@ -28,8 +28,7 @@ class Zones:
         self.grid, self.areas, self.stations = grid, areas, stations
         pixel = abs(grid.transform.a)
         self.shapes = {
-            ("area", name): simplified(grid.project(area), pixel, MOST_VERTICES)
-            for name, area in areas.items()
+            ("area", name): simplified(grid.project(area), pixel) for name, area in areas.items()
         }
         if stations is not None:
             rows, columns = grid.pixels(stations.longitude, stations.latitude)
@@ -63,10 +62,13 @@ class Zones:
         sums = pd.concat(parts).groupby(level=0).sum()
         return sums.reindex(range(len(self.shapes)), fill_value=0.0).set_axis(self.index)
 
-    def only(self, wanted: Iterable[tuple[str, str]]) -> "Zones":
-        fewer = Zones(self.grid, {})
-        fewer.shapes = {zone: self.shapes[zone] for zone in wanted}
-        return fewer
+    def with_shapes(self, shapes: Mapping[tuple[str, str], shapely.Geometry]) -> "Zones":
+        """Other zones on the same grid. The same ones keep the masks that they have made."""
+        if shapes.keys() == self.shapes.keys():
+            return self
+        other = Zones(self.grid, {})
+        other.shapes = dict(shapes)
+        return other
 
     @cached_property
     def key(self) -> list[object]:
@@ -89,8 +91,11 @@ class Zones:
         return found
 
 
-def simplified(shape: shapely.Geometry, pixel: float, most_vertices: int) -> shapely.Geometry:
+def simplified(
+    shape: shapely.Geometry, pixel: float, most_vertices: int = MOST_VERTICES
+) -> shapely.Geometry:
+    """Specks go first, so that a thousand ponds do not cost a lake its shore."""
     tolerance = pixel / 10
     while shapely.get_num_coordinates(shape) > most_vertices and tolerance < 100 * pixel:
-        shape, tolerance = shape.simplify(tolerance), 2 * tolerance
+        shape, tolerance = shape.simplify(tolerance, preserve_topology=False), 2 * tolerance
     return shape

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,19 +10,21 @@ import pandas as pd
 import shapely
 
 from ..core.errors import ChlaError
-from ..core.parallel import in_threads
 from ..core.storage import digest
 from ..field.headers import same_parameter
 from ..field.units import conversion
-from ..imagery.source import BLOCK, Day, Imagery, Recipe, Scenes
-from ..imagery.usual_water import UsualWater, usual_water
+from ..imagery.grids import Grid
+from ..imagery.source import BLOCK, Day, Imagery, Layers, Recipe, Scenes
+from ..imagery.usual_water import usual_water
 from ..imagery.zones import Zones
 from ..models.regressor import Model
-from ..spectra.bands import Band
+from ..spectra.bands import Bands
 from ..spectra.flags import EXCLUDED, is_water
 from .layers import as_stored, composite_layers, map_layers, require_sensor
 from .sums import layers_to_sum, paired_layers_to_sum
 from .writing import map_tags, write_map
+
+DATES_AT_ONCE = 4  # in one request, which has five minutes
 
 
 @dataclass
@@ -45,13 +48,21 @@ class Mapper:
         self._model_key = [self.model.hash, card.parameter, card.unit, self.excluded.wkb_hex]
 
     def recipe(self, day: Day) -> Recipe:
-        """A day's map as a calculation that either source of imagery can run."""
-        water = usual_water(self.imagery)
-        return lambda scene: as_stored(self._layers(scene, day, water))
+        """A day's map as a calculation that any source of imagery can run."""
+        return self._recipe(self._water(), day)
 
-    def _layers(self, scene: Scenes, day: Day, water: UsualWater) -> dict[str, Band]:
-        usual = False if water.certain.is_empty else scene.inside(water.certain)
-        layers = map_layers(self.model, scene(day), scene.near, usual)
+    def _recipe(self, water: shapely.Geometry, day: Day) -> Recipe:
+        return lambda scenes: as_stored(self._layers(water, scenes, scenes(day)))
+
+    def _water(self) -> shapely.Geometry:
+        """Where water usually lies. All work starts here, so a server is checked here too."""
+        water = usual_water(self.imagery).certain
+        self.imagery.check(partial(self._recipe, water), self._model_key, water)
+        return water
+
+    def _layers(self, water: shapely.Geometry, scene: Scenes, bands: Bands) -> Layers:
+        usual = False if water.is_empty else scene.inside(water)
+        layers = map_layers(self.model, bands, scene.near, usual)
         if not self.excluded.is_empty:
             flags = layers["flags"]
             excluded = is_water(flags) & scene.inside(self.excluded)
@@ -74,9 +85,14 @@ class Mapper:
             A GeoTIFF in the cache, for `open_map` or `out.keep`: estimate, low and high (if the
             model has intervals), and flags.
         """
-        return self._raster(self.recipe(day), [day], outline, "map")
+        return self._raster(self.recipe(day), [day], self.imagery.grid(outline), "map")
 
-    def composite(self, days: Sequence[Day], outline: shapely.Geometry | None = None) -> Path:
+    def composite(
+        self,
+        days: Sequence[Day],
+        outline: shapely.Geometry | None = None,
+        longest_side: int | None = None,
+    ) -> Path:
         """Map each pixel's geometric mean over the days on which it had an estimate.
 
         Parameters
@@ -85,6 +101,8 @@ class Mapper:
             Local dates that each have a scene.
         outline : shapely.Geometry, optional
             In longitude and latitude. By default the study's area.
+        longest_side : int, optional
+            In pixels. A larger area is thinned to this size, which is enough for a figure.
 
         Returns
         -------
@@ -93,17 +111,15 @@ class Mapper:
         """
         if not len(days):
             raise ChlaError("A composite needs at least one date.")
-        water = usual_water(self.imagery)
+        water = self._water()
 
-        def recipe(scene: Scenes) -> dict[str, Band]:
-            return composite_layers(self._layers(scene, day, water) for day in days)
+        def recipe(scenes: Scenes) -> Layers:
+            return composite_layers(scenes, days, partial(self._layers, water, scenes))
 
-        return self._raster(recipe, days, outline, "composite")
+        grid = self.imagery.thinned_grid(outline, longest_side)
+        return self._raster(recipe, days, grid, "composite")
 
-    def _raster(
-        self, recipe: Recipe, days: Sequence[Day], outline: shapely.Geometry, kind: str
-    ) -> Path:
-        grid = self.imagery.grid(outline)
+    def _raster(self, recipe: Recipe, days: Sequence[Day], grid: Grid, kind: str) -> Path:
         ids = [granule for day in days for granule in self.imagery.ids_on(day)]
         dates = " ".join(f"{pd.Timestamp(day):%Y-%m-%d}" for day in days)
         tags = map_tags(
@@ -113,49 +129,30 @@ class Mapper:
         def write(path: Path) -> None:
             pixels, blocks = grid.width * grid.height * len(days), len(grid.windows(BLOCK))
             self.imagery.announce(kind, len(days), pixels, blocks)
-            write_map(
-                path,
-                grid,
-                lambda w: self.imagery.read(recipe, grid.part(w)),
-                tags,
-                self.model,
-                self.imagery.workers,
-            )
+            read = self.imagery.reader(recipe, grid)
+            write_map(path, grid, read, tags, self.model, self.imagery.workers)
 
-        key = [kind, tags, grid, self._key(days, usual_water(self.imagery))]
-        return self.cache.file("maps", key, ".tif", write)
+        return self.cache.file("maps", [kind, tags, grid, self._key(days)], ".tif", write)
 
-    def totals(self, wanted: Mapping[Day, Zones], threshold: float) -> pd.DataFrame:
+    def totals(self, wanted: Mapping[pd.Timestamp, Zones], threshold: float) -> pd.DataFrame:
         """Pixel counts and sums for each date's zones. Only what the cache lacks is computed."""
-        water, days = usual_water(self.imagery), list(wanted)
-        keys = {day: self._key([day], water, wanted[day].key, threshold) for day in days}
+        water = self._water()
 
-        def one(day: Day) -> pd.DataFrame:
-            def recipe(scene: Scenes) -> dict[str, Band]:
-                return layers_to_sum(self._layers(scene, day, water), threshold)
+        def to_add(scenes: Scenes, bands: Bands) -> Layers:
+            return layers_to_sum(self._layers(water, scenes, bands), threshold)
 
-            return self._totals(recipe, wanted[day], keys[day])
-
-        new = [day for day in days if not self.cache.has("totals", keys[day])]
-        pixels = round(sum(wanted[day].pixel_counts.sum() for day in new))
-        self.imagery.announce("area statistics", len(new), pixels, len(new))
-        parts = in_threads(one, days, "Dates", self.imagery.workers or 1)
-        return pd.concat(parts, keys=pd.to_datetime(days), names=["date"])
+        key = digest(self._key([]), threshold)
+        return self.imagery.daily_totals("area statistics", to_add, wanted, key, DATES_AT_ONCE)
 
     def paired_totals(self, before: Day, after: Day, zones: Zones) -> pd.DataFrame:
         """Sums over the pixels that are water on both dates, and each date's scum."""
-        water = usual_water(self.imagery)
+        water, days = self._water(), [before, after]
 
-        def recipe(scene: Scenes) -> dict[str, Band]:
-            return paired_layers_to_sum(
-                *(self._layers(scene, day, water) for day in (before, after))
-            )
+        def recipe(scenes: Scenes) -> Layers:
+            return paired_layers_to_sum(*scenes.each(days, partial(self._layers, water, scenes)))
 
-        return self._totals(recipe, zones, self._key([before, after], water, zones.key))
+        key = [self._key(days), zones.key]
+        return self.cache.table("totals", key, partial(self.imagery.totals, recipe, zones))
 
-    def _key(self, days: Sequence[Day], water: UsualWater, *others: object) -> str:
-        scenes = self.imagery.fingerprint(days)
-        return digest(self._model_key, scenes, water.certain.wkb_hex, *others)
-
-    def _totals(self, recipe: Recipe, zones: Zones, key: str) -> pd.DataFrame:
-        return self.cache.table("totals", key, lambda: self.imagery.totals(recipe, zones))
+    def _key(self, days: Sequence[Day]) -> str:
+        return digest(self._model_key, self.imagery.fingerprint(days), self._water().wkb_hex)

@@ -1,13 +1,14 @@
 """From a scene and a model to estimates, intervals and flags."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..core.errors import ChlaError
 from ..field.headers import is_chlorophyll
 from ..field.units import conversion
+from ..imagery.source import Day, Layers, Scenes, summed
 from ..models.network import chunks
 from ..models.regressor import Model
 from ..spectra import flags as flag
@@ -88,20 +89,29 @@ def _only_where(
     return layers
 
 
-def composite_layers(maps: Iterable[Mapping[str, Band]]) -> dict[str, Band]:
-    """Each pixel's geometric mean over the dates on which it had an estimate."""
-    count: Band = 0
-    log_sum: Band = 0
+def composite_layers(
+    scenes: Scenes, days: Sequence[Day], mapped: Callable[[Bands], Layers]
+) -> Layers:
+    """Each pixel's geometric mean over the days on which it had an estimate."""
     doubts = flag.GLINT, flag.UNFAMILIAR, flag.EDGE, flag.BOTTOM, flag.EXCLUDED
-    dates_with: dict[int, Band] = dict.fromkeys([*doubts, flag.SCUM], 0)
-    for layers in maps:
+    reasons = flag.NOT_POSITIVE, flag.CLOUD, flag.UNSEEN, flag.LAND
+
+    def to_add(bands: Bands) -> Layers:
+        layers = mapped(bands)
         flags = layers["flags"]
         counted = np.where(is_water(flags), layers["estimate"], 0.0) > 0
-        count = count + counted  # a mask is 1 or 0, in NumPy and in Earth Engine
-        dates_with = {bit: dates + has(flags, bit) for bit, dates in dates_with.items()}
-        log_sum = log_sum + np.log(np.where(counted, layers["estimate"], 1.0))
-    estimate = np.where(count > 0, np.exp(log_sum / np.maximum(count, 1)), np.nan)
-    # A pixel never seen clear keeps the last date's reason, and scum on any date stays in view.
-    flags = np.where(count > 0, sum(bit * (2 * dates_with[bit] >= count) for bit in doubts), flags)
-    flags = np.where(dates_with[flag.SCUM] > 0, flag.SCUM, flags)
+        log = np.log(np.where(counted, layers["estimate"], 1.0))
+        bits = flag.SCUM, *reasons, *doubts
+        return {"dates": counted, "log": log} | {f"flag{bit}": has(flags, bit) for bit in bits}
+
+    sums = summed(scenes.each(days, to_add))
+    count = sums["dates"]
+    flags: Band = flag.NO_DATA
+    # A pixel that never had an estimate keeps its most telling reason.
+    for bit in reasons:
+        flags = np.where(sums[f"flag{bit}"] > 0, bit, flags)
+    usual_doubts = sum(bit * (2 * sums[f"flag{bit}"] >= count) for bit in doubts)
+    flags = np.where(count > 0, usual_doubts, flags)
+    flags = np.where(sums[f"flag{flag.SCUM}"] > 0, flag.SCUM, flags)
+    estimate = np.where(count > 0, np.exp(sums["log"] / np.maximum(count, 1)), np.nan)
     return {"estimate": estimate, "dates": count, "flags": flags}

@@ -71,7 +71,9 @@ def zone_series(
         skip = is_overcast(survey.clear_share, min_clear_share)
         overcast = survey[skip]
         zones_by_day = {
-            day: zones.only(rows.index.droplevel("date"))
+            day: zones.with_shapes(
+                {zone: zones.shapes[zone] for zone in rows.index.droplevel("date")}
+            )
             for day, rows in survey[~skip].groupby("date")
         }
     sums, card = pd.DataFrame(index=index), mapper.model.card_

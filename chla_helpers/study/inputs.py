@@ -18,11 +18,13 @@ from ..field.outlines import read_outline
 from ..field.positions import POSITION, listed_positions, station_key
 from ..field.records import read_rainfall, read_sightings
 from ..field.samples import Sifted, sift_files
+from ..imagery.zones import simplified
 from ..matchups.matching import MATCHED_FATES
 from ..matchups.ready_made import read_matchup_table
 from .files import Files
 
 MARGIN_DEGREES = 0.02  # around the stations, where a study gives no area
+PIXEL_DEGREES = 0.0002
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
 TableSection = TypeVar("TableSection", bound=Samples)
 
@@ -175,7 +177,8 @@ class Inputs:
 
     def excluded(self) -> shapely.Geometry:
         """The water that the study leaves out of its statistics. It may be empty."""
-        return shapely.union_all(list(map(self._read_outline, self.settings.exclude)))
+        shapes = shapely.union_all(list(map(self._read_outline, self.settings.exclude)))
+        return simplified(shapes, PIXEL_DEGREES)
 
     def _read_outline(self, area: list[float] | str) -> shapely.Geometry:
         return read_outline(self.files.one(area) if isinstance(area, str) else area)

@@ -90,9 +90,8 @@ class Study:
         outline = self.inputs.outline()
         if options.source == "earth-engine":
             from ..imagery.earth_engine.archive import EarthEngineImagery
-            from ..models.probe import untrained_model
 
-            make = partial(EarthEngineImagery, outline, self.settings, self.cache, untrained_model)
+            make = partial(EarthEngineImagery, outline, self.settings, self.cache)
             return self.cache.live("imagery", [self.settings, outline.wkb_hex], make)
         from ..imagery.local import LocalImagery
 

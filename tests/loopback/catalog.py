@@ -36,6 +36,7 @@ class Granule:
     other_bands: tuple = ("MSK_CLDPRB", "MSK_SNWPRB")  # some products lack these
     cloud_percent: float | None = None
     baseline: str | None = None
+    pixel: float = np.inf  # in metres. Requests that are twice as coarse get means
 
     @property
     def id(self):
@@ -65,4 +66,4 @@ def from_file(path, time, tile, offset=0):
         height, width = bands[band].shape
         return bands[band][row.clip(0, height - 1), column.clip(0, width - 1)]
 
-    return Granule(pd.Timestamp(time), tile, crs, bounds, values)
+    return Granule(pd.Timestamp(time), tile, crs, bounds, values, pixel=1 / place.a)

@@ -62,6 +62,8 @@ def of_granule(granule, names=None, source=None):
             x, y = points.within(granule.crs)
             left, bottom, right, top = granule.bounds
             values = np.asarray((source or granule.values)(name, x, y), float)
+            if (points.pixel or 0) >= 2 * granule.pixel:
+                values = _from_pyramid(source or granule.values, name, x, y, points.pixel / 4)
             inside = (left <= x) & (x < right) & (bottom < y) & (y <= top)
             return np.nan_to_num(values), inside & ~np.isnan(values)
 
@@ -71,6 +73,12 @@ def of_granule(granule, names=None, source=None):
     facts["CLOUDY_PIXEL_PERCENTAGE"] = granule.cloud_percent
     facts["PROCESSING_BASELINE"] = granule.baseline
     return Image({name: band(name) for name in names}, facts, granule.footprint)
+
+
+def _from_pyramid(values, name, x, y, step):
+    """Coarse pixels are means. SCL's policy is unconfirmed, so it gets the worst: means too."""
+    corners = [(east, north) for east in (-step, step) for north in (-step, step)]
+    return np.mean([values(name, x + east, y + north) for east, north in corners], axis=0)
 
 
 def constant(value):
@@ -122,6 +130,7 @@ def pixelwise(operation):
 
 
 def select(input, bandSelectors):
+    bandSelectors = [list(input.bands)[b] if isinstance(b, int) else b for b in bandSelectors]
     if missing := [name for name in bandSelectors if name not in input.bands]:
         raise Refusal(f"Image.select: Pattern '{missing[0]}' did not match any bands.")
     bands = {name: input.bands[name] for name in bandSelectors}
@@ -226,6 +235,15 @@ def mosaic(collection):
     return Image({name: band(name) for name in collection[0].bands})
 
 
+def to_bands(collection):
+    if sum(len(image.bands) for image in collection) > 5000:
+        raise Refusal("ImageCollection.toBands: The maximum number of bands is 5000.")
+    numbered = enumerate(collection)
+    return Image(
+        {f"{n}_{name}": band for n, image in numbered for name, band in image.bands.items()}
+    )
+
+
 OPERATIONS = {
     "add": np.add, "subtract": np.subtract, "multiply": np.multiply, "max": np.maximum,
     "min": np.minimum, "abs": np.abs, "signum": np.sign, "tanh": np.tanh, "exp": np.exp,
@@ -248,5 +266,7 @@ ALGORITHMS = {f"Image.{name}": pixelwise(operation) for name, operation in OPERA
     "Image.toArray": to_array,
     "Image.arrayGet": array_get,
     "ImageCollection.mosaic": mosaic,
+    "ImageCollection.fromImages": lambda images: images,
+    "ImageCollection.toBands": to_bands,
     "Array": lambda values: np.array(values),
 }

@@ -33,17 +33,18 @@ class Server(ThreadingHTTPServer):
     """`requests` lists each call. `fault(method, body)` may give (status, message) to fail one.
 
     A restricted project is given by the most requests `at_once`, the most `aggregations` in one
-    request, and the most `pixels` in one download. `refusals` lists what they turned away.
+    request, the most `pixels` in one download, and the least `tile_scale` that fits its memory.
+    `refusals` lists what they turned away.
     """
 
     daemon_threads = True
 
-    def __init__(self, granules, at_once=40, aggregations=100, pixels=10**9):
+    def __init__(self, granules, at_once=40, aggregations=100, pixels=10**9, tile_scale=1):
         super().__init__(("127.0.0.1", 0), Handler)
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 5000))
         self.granules, self.requests, self.fault = granules, [], lambda method, body: None
         self.slots, self.refusals = threading.Semaphore(at_once), []
-        self.aggregations, self.pixels = aggregations, pixels
+        self.aggregations, self.pixels, self.tile_scale = aggregations, pixels, tile_scale
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.algorithms = (
             images.ALGORITHMS | tables.ALGORITHMS | {"ImageCollection.load": self.load}
@@ -90,6 +91,8 @@ class Server(ThreadingHTTPServer):
         def reduce_regions(**arguments):
             if next(started) > self.aggregations:
                 raise Refusal("Too many concurrent aggregations.", 429)
+            if arguments.get("tileScale", 1) < self.tile_scale:
+                raise Refusal("User memory limit exceeded.")
             return self.algorithms["Image.reduceRegions"](**arguments)
 
         algorithms = self.algorithms | {"Image.reduceRegions": reduce_regions}

@@ -1,9 +1,9 @@
 """Imagery from Earth Engine's Sentinel-2 archive."""
 
-import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import ee
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from affine import Affine
+from rasterio.windows import Window
 
 from ...core import settings
 from ...core.errors import ChlaError
@@ -19,13 +20,13 @@ from ...core.storage import Cache
 from ...spectra.bands import DN_PER_REFLECTANCE, SENTINEL2
 from ...spectra.flags import NO_DATA, preprocess
 from ..grids import Grid
-from ..source import ANNOUNCEMENT, Day, Imagery, Recipe, Scenes
+from ..source import ANNOUNCEMENT, Day, Imagery, Layers, Recipe
 from ..zones import Zones
 from . import queries
-from .check import TestModel, self_check
-from .failures import advice
+from .check import self_check
+from .failures import OutOfMemory, advice
 from .limits import MOST_AT_ONCE, Splitter, Throttle
-from .pixels import Pixels, as_image, inside
+from .pixels import Pixels, ServerScenes, as_image
 from .session import connect
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ COLLECTION = "COPERNICUS/S2_SR_HARMONIZED"
 CLOUD_SCORES = "GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED"
 FIRST_DAY = date(2017, 3, 28)
 SMALLEST_BLOCK = 64 * 64
+LARGEST_TILE_SCALE = 16
 LONG_JOB = 5  # requests
 
 
@@ -42,17 +44,9 @@ class EarthEngineImagery(Imagery):
     workers = MOST_AT_ONCE
     metered = True
 
-    def __init__(
-        self,
-        outline: shapely.Geometry,
-        study: settings.Settings,
-        cache: Cache,
-        test_model: Callable[[], TestModel],
-    ) -> None:
+    def __init__(self, outline: shapely.Geometry, study: settings.Settings, cache: Cache) -> None:
         super().__init__(outline, study, cache)
-        self.test_model = test_model  # for the self-check
         connect(self.options.project)
-        self._checked, self._checking = False, threading.RLock()
         self.throttle = Throttle()
         self._sampling = Splitter(self.throttle, queries.piece_size, queries.point_halves, 1)
         self._downloading = Splitter(self.throttle, _pixel_count, Grid.halves, SMALLEST_BLOCK)
@@ -107,6 +101,7 @@ class EarthEngineImagery(Imagery):
         return self.dated(table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True))
 
     def _list_granules(self) -> pd.DataFrame:
+        print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
         found = self.throttle.send(lambda: queries.list_granules(self._collection()))
         if found.empty:
             raise ChlaError(
@@ -124,17 +119,12 @@ class EarthEngineImagery(Imagery):
 
     def image(self, recipe: Recipe, grid: Grid | None = None) -> ee.Image:
         """A recipe as an ee.Image, for geemap, exports or your own Earth Engine code."""
-        self.check()
 
-        def bands_on(day: Day) -> dict[str, Pixels]:
-            return self._bands(self._collection(self.ids_on(day)).mosaic())
+        def mosaic(day: Day) -> ee.Image:
+            return self._collection(self.ids_on(day)).mosaic()
 
-        def near(mask: Pixels) -> Pixels:
-            return Pixels(
-                mask.image.focalMax((grid or self.grid()).edge_pixels, "square", "pixels")
-            )
-
-        return as_image(recipe(Scenes(bands_on, inside, near)))
+        reach = (grid or self.grid()).edge_pixels
+        return as_image(recipe(ServerScenes(mosaic, self._bands, reach)))
 
     def download(self, image: ee.Image, bands: Iterable[str]) -> "xr.Dataset":
         """Fetch an image of your own, on the pixels that `scene` gives.
@@ -154,38 +144,44 @@ class EarthEngineImagery(Imagery):
         return self.preview(lambda _: layers)
 
     def granule(self, name: str, outline: shapely.Geometry) -> "xr.Dataset":
-        """Read a small part of one granule, in its own UTM zone, as matchups do.
-
-        Parameters
-        ----------
-        name : str
-            An `id` from `granules`.
-        outline : shapely.Geometry
-            In longitude and latitude.
-
-        Returns
-        -------
-        xarray.Dataset
-            Reflectance before glint correction and masking, with SCL.
-        """
         size = self.options.pixel_size
         grid = Grid(queries.tile_crs(name), Affine.scale(size, -size), 0, 0).over(outline)
         bands = self._bands(self._collection([name]).mosaic())
-        return grid.dataset(self.read(lambda _: bands, grid), {"sensor": self.study.sensor})
+        return self.read(lambda _: bands, grid)
 
-    def check(self) -> None:
-        """Once a workspace: does the server's arithmetic agree with ours?"""
-        with self._checking:
-            if not self._checked:
-                self._checked = True  # the check itself makes requests
-                try:
-                    key = [self.outline.bounds, self.options, ee.__version__]
-                    self.cache.text("self-check", key, lambda: self_check(self, self.test_model()))
-                except BaseException:
-                    self._checked = False
-                    raise
+    def check(
+        self, recipe_on: Callable[[Day], Recipe], key: object, water: shapely.Geometry
+    ) -> None:
+        """Once in a workspace for each `key`: does the server's arithmetic agree with ours?"""
+
+        def compare() -> str:
+            print(f"{ANNOUNCEMENT} checking its arithmetic against ours.", flush=True)
+            return self_check(self, self._sample_points, recipe_on, water)
+
+        self.cache.text(
+            "self-check", [key, self.outline.bounds, self.options, ee.__version__], compare
+        )
+
+    def _reduced(self, request: Callable[[int], pd.DataFrame], scale: int = 0) -> pd.DataFrame:
+        """A reduction's memory depends on its tiles. The workspace remembers a size that helped."""
+        known = int(self.cache.get("tile scale", []) or 1)
+        try:
+            with advice():
+                found = request(scale or known)
+        except OutOfMemory:
+            if (scale or known) == LARGEST_TILE_SCALE:
+                raise
+            return self._reduced(request, 4 * (scale or known))
+        if scale > known:
+            self.cache.put("tile scale", [], b"%d" % scale)
+        return found
 
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
+        steps = self.study.preprocessing
+        self.check(lambda day: lambda scenes: preprocess(scenes(day), steps), steps, self.outline)
+        return self._sample_points(points, width)
+
+    def _sample_points(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         pieces = queries.point_pieces(points, width, self.options.pixel_size)
         options = self.options.model_dump(include={"pixel_size", "cloud_score"})
 
@@ -208,26 +204,33 @@ class EarthEngineImagery(Imagery):
 
         def request(part: pd.DataFrame) -> pd.DataFrame:
             scenes = self._collection(set(part.granule))
-            return queries.values_at(scenes, corrected, part, self.options.pixel_size)
+            return self._reduced(
+                partial(queries.values_at, scenes, corrected, part, self.options.pixel_size)
+            )
 
-        self.check()
         parts = [found for _, found in self._sampling.run(piece, request)]
         table = pd.concat(parts, ignore_index=True).reindex(columns=[*SENTINEL2, "flags"])
         return table.astype(float).fillna({"flags": NO_DATA})
 
-    def read(self, recipe: Recipe, grid: Grid) -> dict[str, np.ndarray]:
-        image = self.image(recipe, grid)
-        layers: dict[str, np.ndarray] = {}
-        for part, found in self._downloading.run(grid, lambda part: queries.download(image, part)):
-            place = grid.window_over(part.bounds).toslices()
-            for name, values in found.items():
-                layers.setdefault(name, np.empty(grid.shape, np.float32))[place] = values
-        return layers
+    def reader(self, recipe: Recipe, grid: Grid) -> Callable[[Window], Layers]:
+        download = partial(queries.download, self.image(recipe, grid))
+
+        def read(window: Window) -> Layers:
+            block = grid.part(window)
+            layers: Layers = defaultdict(lambda: np.empty(block.shape, np.float32))
+            for part, found in self._downloading.run(block, download):
+                for name, values in found.items():
+                    layers[name][block.window_over(part.bounds).toslices()] = values
+            return layers
+
+        return read
 
     def totals(self, recipe: Recipe, zones: Zones) -> pd.DataFrame:
-        image, shapes = self.image(recipe), list(zones.shapes.values())
+        image, shapes = self.image(recipe, zones.grid), list(zones.shapes.values())
         around = zones.grid.part(zones.grid.window_over(shapely.total_bounds(shapes)))
-        parts = self._summing.run(around, lambda part: queries.sums(image, shapes, part))
+        parts = self._summing.run(
+            around, lambda part: self._reduced(partial(queries.sums, image, shapes, part))
+        )
         return zones.summed(found for _, found in parts)
 
     def export(

@@ -1,12 +1,16 @@
 """An ee.Image that answers to NumPy, so that each formula is written once."""
 
-from collections.abc import Callable, Collection, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import ee
 import numpy as np
 import shapely
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
+
+from ...spectra.bands import Bands
+from ..source import Day, Layers, Scenes
 
 _METHODS = {
     "add": "add", "subtract": "subtract", "multiply": "multiply", "divide": "divide",
@@ -66,7 +70,32 @@ def as_image(layers: Mapping[str, Pixels | ArrayLike]) -> ee.Image:
     return ee.Image.cat([_image(layer) for layer in layers.values()]).rename(list(layers)).toFloat()
 
 
-def inside(shape: shapely.Geometry) -> Pixels:
+class ServerScenes(Scenes):
+    """`bands_of` takes a day's `mosaic` apart. `near` grows a mask by `reach` pixels."""
+
+    def __init__(
+        self, mosaic: Callable[[Day], ee.Image], bands_of: Callable[[ee.Image], Layers], reach: int
+    ) -> None:
+        def near(mask: Pixels) -> Pixels:
+            return Pixels(mask.image.focalMax(reach, "square", "pixels"))
+
+        super().__init__(lambda day: bands_of(mosaic(day)), _inside, near)
+        self.mosaic, self.bands_of = mosaic, bands_of
+
+    def each(self, days: Sequence[Day], work: Callable[[Bands], Layers]) -> Iterable[Layers]:
+        names: list[str] = []
+
+        def of_one(mosaic: ee.Image) -> ee.Image:
+            layers = work(self.bands_of(mosaic))
+            names[:] = layers
+            return as_image(layers)
+
+        stack = ee.ImageCollection(list(map(self.mosaic, days))).map(of_one).toBands()
+        bands = (Pixels(stack.select(number)) for number in itertools.count())
+        return [{name: next(bands) for name in names} for _ in days]
+
+
+def _inside(shape: shapely.Geometry) -> Pixels:
     """1 in a shape of longitudes and latitudes, and 0 elsewhere."""
     region = ee.Geometry(shapely.geometry.mapping(shape), "EPSG:4326", False)
     return Pixels(ee.Image.constant(1).clip(region).unmask(0, False))

@@ -83,6 +83,7 @@ def values_at(
     prepare: Callable[[ee.Image], ee.Image],
     piece: pd.DataFrame,
     pixel_size: float,
+    tile_scale: int,
 ) -> pd.DataFrame:
     """A row for each point of a piece, with the bands of its own prepared granule."""
     crs = piece.crs.iloc[0]
@@ -98,7 +99,9 @@ def values_at(
     def sampled(image: ee.Image) -> ee.FeatureCollection:
         own = points.filter(ee.Filter.eq("granule", image.get("system:index")))
         # Unlike sampleRegions, this keeps masked points.
-        return prepare(image).reduceRegions(own, ee.Reducer.first(), pixel_size, crs)
+        return prepare(image).reduceRegions(
+            own, ee.Reducer.first(), pixel_size, crs, tileScale=tile_scale
+        )
 
     found = _table(ee.FeatureCollection(scenes.map(sampled)).flatten())
     return found.set_index(found.get("row", found.index)).reindex(range(len(piece)))
@@ -120,7 +123,9 @@ def download(image: ee.Image, grid: Grid) -> dict[str, np.ndarray]:
     }
 
 
-def sums(image: ee.Image, shapes: Sequence[shapely.Geometry], grid: Grid) -> pd.DataFrame:
+def sums(
+    image: ee.Image, shapes: Sequence[shapely.Geometry], grid: Grid, tile_scale: int
+) -> pd.DataFrame:
     """Each band's sum over the part of each shape that lies on the grid, by the shape's number."""
     parts = shapely.buffer(shapely.intersection(shapes, shapely.box(*grid.bounds)), 0)
     features = [
@@ -135,8 +140,7 @@ def sums(image: ee.Image, shapes: Sequence[shapely.Geometry], grid: Grid) -> pd.
         ee.Reducer.sum().unweighted(),
         crs=grid.crs,
         crsTransform=list(grid.transform)[:6],
-        # The service works in tiles of 256 pixels. A grid that was cut down gets smaller ones.
-        tileScale=1 if min(grid.shape) >= 256 else 4,
+        tileScale=tile_scale,
     )
     table = _table(found.select([".*"], None, False))
     return table.set_index("n").drop(columns="geo").astype(float).fillna(0)
