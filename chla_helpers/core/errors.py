@@ -8,6 +8,7 @@ LIMITS = {
     "columns in a table": 20_000,
     "cells in a table": 30_000_000,
     "pixels in a scene or map": 1_000_000_000,
+    "pixels in the --area of chla map": 50_000_000,
     "matchups in one fit": 100_000,
     "evaluations in one search (epochs × population)": 5_000_000,
     "weights in one population": 50_000_000,

@@ -20,6 +20,7 @@ from pydantic import (
 
 from .errors import ChlaError
 
+EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -52,6 +53,18 @@ def _box_or_file(area: list[float] | str) -> list[float] | str:
     ):
         raise ValueError("a box is [west, south, east, north] in degrees")
     return area
+
+
+def box_in(text: str) -> list[float] | None:
+    """The numbers of a box that was typed as W,S,E,N. None for other text, such as a path."""
+    if not re.fullmatch(r"[\[(]?[-+\d.,; ]*[,; ][-+\d. ]+[\])]?", text.strip()):
+        return None
+    try:
+        return _box_or_file([float(n) for n in re.findall(r"[-+\d.]+", text)])  # type: ignore[return-value]
+    except ValueError:
+        raise ChlaError(
+            f"{text!r} is not a box: west, south, east and north, in degrees."
+        ) from None
 
 
 Zone = Annotated[str, _read_by(ZoneInfo, "a time zone name such as Europe/Berlin")]
@@ -131,15 +144,22 @@ class Rainfall(Record):
     decimal: Literal[".", ","] | None = None
 
 
+def _usual_pixel_size(stated: dict[str, Any]) -> float:
+    """Files keep their finest pixels. On Earth Engine those would cost four times the quota."""
+    return 10 if stated.get("source") == "stac" else 20
+
+
 class Imagery(Section):
-    source: Literal["local", "earth-engine"] = "local"
+    source: Literal["local", "earth-engine", "stac"] = "local"
     files: Files = []
     bands: list[str] | None = None
     offset: float | dict[str, float] | None = None  # or by scene name or pattern
     scale: float | None = Field(default=None, gt=0)  # the stored value of a reflectance of 1
     times: dict[str, AwareDatetime | dt.date] = Field(default={}, strict=True)
     project: str | None = None
-    pixel_size: float = Field(default=20, ge=10)
+    # With no sign-in or query in it, since it is written into reports.
+    catalogue: str = Field(default=EARTH_SEARCH, pattern=r"^https?://[^@?]+$")
+    pixel_size: float = Field(default_factory=_usual_pixel_size, ge=10)
     cloud_score: float | None = Field(default=None, gt=0, lt=1)
 
 
@@ -251,7 +271,7 @@ class Settings(Section):
         if self.start and self.end and self.start > self.end:
             raise ValueError("start is after end")
         if self.imagery and self.imagery.source == "local" and not self.imagery.files:
-            raise ValueError('[imagery] needs files, or source = "earth-engine"')
+            raise ValueError('[imagery] needs files, or source = "earth-engine" or "stac"')
         for event in filter(None, [self.storm, self.bloom]):
             if unknown := set(event.areas) - set(self.areas):
                 raise ValueError(f"{event.name} uses {sorted(unknown)}, which [areas] lacks")

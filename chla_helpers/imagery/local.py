@@ -118,11 +118,14 @@ class LocalImagery(Imagery):
 
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         dates = points.granule.map(self.granules.set_index("id").date)
-        parts = []
-        for day, places in progress(points.groupby(dates), "Sampling"):
+
+        def of_one(day_and_places: tuple[Day, pd.DataFrame]) -> pd.DataFrame:
+            day, places = day_and_places
             key = [self.fingerprint([day]), places, width, self.study.preprocessing]
             found = self.cache.table("pixels", key, partial(self._pixels, places, width))
-            parts.append(found.assign(point=places.index[found.point]))
+            return found.assign(point=places.index[found.point])
+
+        parts = in_threads(of_one, list(points.groupby(dates)), "Sampling", self.workers or 1)
         # A band that only some scenes have would leave gaps in the training table.
         return pd.concat(parts, join="inner", ignore_index=True)
 
@@ -146,12 +149,12 @@ class LocalImagery(Imagery):
         shaded = self.study.preprocessing.cloud_mask and any("cloudy" in s.names for s in scenes)
         return [*names, "cloudy"] if shaded else names
 
-    def _mosaic(self, day: Day, grid: Grid) -> dict[str, np.ndarray]:
+    def _mosaic(self, day: Day, grid: Grid, names: Sequence[str] = ()) -> dict[str, np.ndarray]:
         """Where tiles overlap the last is on top, as on Earth Engine."""
         scenes = list(map(self._scene, self.ids_on(day)))
         windows = {s: grid.window_within(s.files.grid.bounds_in(grid.crs)) for s in scenes}
         scenes = [s for s in scenes if windows[s].width and windows[s].height]
-        names = self._names(scenes or list(windows))
+        names = names or self._names(scenes or list(windows))
         bands = np.full((len(names), *grid.shape), np.nan, np.float32)
         for scene in reversed(scenes):
             view = bands[:, *windows[scene].toslices()]

@@ -1,7 +1,7 @@
 """Local scenes as lazy reflectance."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -81,18 +81,21 @@ class LocalScene:
 
     @cached_property
     def _shadows(self) -> Shadows | None:
-        files = self.calibrated
+        files = self.files
         if self.time is None or files.sensor != MSI or MSI.green not in files.layers:
             return None
-        return Shadows(partial(read_bands, files), files.names, files.grid, self.time.when)
+        return Shadows(self.bands, files.names, files.grid, self.time.when)
 
     @property
     def names(self) -> list[str]:
         needs_shadow = "SCL" not in self.files.layers and self._shadows
         return [*self.files.names, *(["cloudy"] if needs_shadow else [])]
 
+    def bands(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
+        return read_bands(self.calibrated, names, grid)
+
     def read(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
-        bands = read_bands(self.calibrated, [name for name in names if name != "cloudy"], grid)
+        bands = self.bands([name for name in names if name != "cloudy"], grid)
         if "cloudy" in names:
             shadows = self._shadows
             bands["cloudy"] = shadows.on(grid) if shadows else np.zeros(grid.shape, np.float32)

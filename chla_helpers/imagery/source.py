@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date
-from functools import partial
+from datetime import date, timedelta
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -54,7 +54,12 @@ class Scenes:
 Recipe = Callable[[Scenes], Layers]
 BLOCK = 512
 PREVIEW_PIXELS = 1000
-ANNOUNCEMENT = "Earth Engine job,"
+ANNOUNCEMENT = "Archive job,"
+FIRST_DAY = date(2017, 3, 28)
+
+
+class NoScenes(ChlaError):
+    """The archive has none of this area and period."""
 
 
 def run_locally(recipe: Recipe, grid: Grid, bands_on: Callable[[Day, Grid], Bands]) -> dict:
@@ -98,9 +103,33 @@ class Imagery(ABC):
             footprint in degrees: west, south, east and north.
         """
 
-    @abstractmethod
     def grid(self, outline: shapely.Geometry | None = None) -> Grid:
         """The pixels that maps of an outline (by default the study's) have, on every date."""
+        whole = Grid.around(self.outline, self.options.pixel_size)
+        return whole if outline is None else whole.over(outline)
+
+    @cached_property
+    def period(self) -> pd.DatetimeIndex:
+        """From the first day's midnight to the midnight after the last."""
+        first, last = self.study.start or FIRST_DAY, self.study.end or date.today()
+        days = pd.DatetimeIndex([first, last + timedelta(days=1)])
+        return days.tz_localize(self.study.timezone, np.ones(2, bool), "shift_forward")
+
+    def listed(self, ask: Callable[[], pd.DataFrame]) -> pd.DataFrame:
+        """An archive's granules. It still gains recent scenes, so a list of those is not kept."""
+        settled = (self.study.end or date.today()) < date.today() - timedelta(days=30)
+        key = [self.period, self.outline.bounds, self.options.source, self.options.catalogue]
+
+        def announced() -> pd.DataFrame:
+            print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
+            if (found := ask()).empty:
+                raise NoScenes(
+                    "The archive has no Sentinel-2 L2A scene for this area and period, so check "
+                    f"the area, or widen the dates (it starts on {FIRST_DAY}, and later in places)."
+                )
+            return found
+
+        return self.dated((self.cache if settled else Cache()).table("granules", key, announced))
 
     @abstractmethod
     def granule(self, name: str, outline: shapely.Geometry) -> "xr.Dataset":
@@ -142,7 +171,7 @@ class Imagery(ABC):
         table["date"] = table.time.dt.tz_localize(None).dt.normalize()
         return table.sort_values(["time", "id"], ignore_index=True)
 
-    def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:  # noqa: B027
+    def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:
         """Say what a long job will take, where that costs quota."""
 
     def check(

@@ -138,7 +138,8 @@ def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) ->
         for cloudy in _cloud_tests(scene, water, camera):
             flags = np.where(cloudy, np.uint8(CLOUD), flags)
         if "SCL" in scene:
-            present = present & (scene["SCL"] > 1)
+            # The bands of an overcast block may not have been fetched.
+            present = (present | ~is_clear_in_scl(scene["SCL"])) & (scene["SCL"] > 1)
     return corrected | {"flags": np.where(present, flags, np.uint8(NO_DATA))}
 
 
@@ -177,6 +178,10 @@ def _is_milky_water(scene: Bands, sensor: Sensor) -> Band:
     return milky
 
 
+def is_clear_in_scl(classes: Band) -> Band:
+    return (classes > 1) & (classes != SCL_SHADOW) & (classes < SCL_CLOUD)
+
+
 def _cloud_tests(scene: Bands, water: Band, sensor: Sensor) -> list[Band]:
     """Cloud, snow and ice can pass MNDWI > 0, so brightness and SCL have to find them."""
     tests = []
@@ -185,8 +190,7 @@ def _cloud_tests(scene: Bands, water: Band, sensor: Sensor) -> list[Band]:
     if sensor.dark in scene:
         tests.append(water & (scene[sensor.dark] > BRIGHTEST_WATER_SWIR))
     if "SCL" in scene:
-        classes = scene["SCL"]
-        tests.append((classes == SCL_SHADOW) | (classes >= SCL_CLOUD))
+        tests.append(~is_clear_in_scl(scene["SCL"]))
     if "cloudy" in scene:
         tests.append(scene["cloudy"] > 0)
     return tests

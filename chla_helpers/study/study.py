@@ -88,16 +88,17 @@ class Study:
         if (options := self.settings.imagery) is None:
             raise ChlaError(f"This step needs scenes, and {self.path.name} has no [imagery].")
         outline = self.inputs.outline()
-        if options.source == "earth-engine":
-            from ..imagery.earth_engine.archive import EarthEngineImagery
+        if options.source == "local":
+            from ..imagery.local import LocalImagery
 
-            make = partial(EarthEngineImagery, outline, self.settings, self.cache)
-            return self.cache.live("imagery", [self.settings, outline.wkb_hex], make)
-        from ..imagery.local import LocalImagery
-
-        return LocalImagery(
-            self.inputs.files.scenes(*options.files), outline, self.settings, self.cache
-        )
+            paths = self.inputs.files.scenes(*options.files)
+            return LocalImagery(paths, outline, self.settings, self.cache)
+        if options.source == "stac":
+            from ..imagery.catalogue import CatalogueImagery as Archive
+        else:
+            from ..imagery.earth_engine.archive import EarthEngineImagery as Archive  # type: ignore[assignment]
+        make = partial(Archive, outline, self.settings, self.cache)
+        return self.cache.live("imagery", [self.settings, outline.wkb_hex], make)
 
     @property
     def training(self) -> "Trainer":

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from datetime import date, timedelta
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +13,6 @@ from affine import Affine
 from rasterio.windows import Window
 
 from ...core import settings
-from ...core.errors import ChlaError
 from ...core.parallel import in_threads
 from ...core.storage import Cache
 from ...spectra.bands import DN_PER_REFLECTANCE, SENTINEL2
@@ -34,7 +32,6 @@ if TYPE_CHECKING:
 
 COLLECTION = "COPERNICUS/S2_SR_HARMONIZED"
 CLOUD_SCORES = "GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED"
-FIRST_DAY = date(2017, 3, 28)
 SMALLEST_BLOCK = 64 * 64
 LARGEST_TILE_SCALE = 16
 LONG_JOB = 5  # requests
@@ -57,21 +54,10 @@ class EarthEngineImagery(Imagery):
             counts = f"dates {dates:,}, pixels {pixels:,}, requests {requests:,}"
             print(f"{ANNOUNCEMENT} {job}: {counts}.", flush=True)
 
-    @cached_property
-    def _period(self) -> list[int]:
-        """Epoch milliseconds. The end is exclusive, so it is the midnight after the last day."""
-        first, last = self.study.start or FIRST_DAY, self.study.end or date.today()
-        local = [
-            pd.Timestamp(day).tz_localize(
-                self.study.timezone, ambiguous=True, nonexistent="shift_forward"
-            )
-            for day in (first, last + timedelta(days=1))
-        ]
-        return [int(time.timestamp() * 1000) for time in local]
-
     def _collection(self, ids: Iterable[str] | None = None) -> ee.ImageCollection:
         box = ee.Geometry.Rectangle(list(self.outline.bounds), "EPSG:4326", False)
-        scenes = ee.ImageCollection(COLLECTION).filterDate(*self._period).filterBounds(box)
+        period = self.period.as_unit("ms").asi8.tolist()
+        scenes = ee.ImageCollection(COLLECTION).filterDate(*period).filterBounds(box)
         if ids is None:
             return scenes
         scenes = scenes.filter(ee.Filter.inList("system:index", sorted(ids)))
@@ -93,26 +79,9 @@ class EarthEngineImagery(Imagery):
 
     @cached_property
     def granules(self) -> pd.DataFrame:  # type: ignore[override]
-        # The archive still gains scenes for recent dates, so a list that reaches them is not kept.
-        end = self.study.end
-        settled = end is not None and end < date.today() - timedelta(days=30)
-        key = [self._period, self.outline.bounds]
-        table = (self.cache if settled else Cache()).table("granules", key, self._list_granules)
-        return self.dated(table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True))
-
-    def _list_granules(self) -> pd.DataFrame:
-        print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
-        found = self.throttle.send(lambda: queries.list_granules(self._collection()))
-        if found.empty:
-            raise ChlaError(
-                "Earth Engine has no Sentinel-2 L2A scene for this area and period, so check the "
-                "area, or widen the dates (the archive starts on 2017-03-28, and later in places)."
-            )
-        return found
-
-    def grid(self, outline: shapely.Geometry | None = None) -> Grid:
-        whole = Grid.around(self.outline, self.options.pixel_size)
-        return whole if outline is None else whole.over(outline)
+        return self.listed(
+            partial(self.throttle.send, lambda: queries.list_granules(self._collection()))
+        )
 
     def fingerprint(self, days: Iterable[Day]) -> list[object]:
         return [[self.ids_on(day) for day in days], self.options.cloud_score]

@@ -11,6 +11,7 @@ def find_project(stated: str | None) -> str:
     if not project.strip():
         raise ChlaError(
             "This study needs an Earth Engine project: put its id in the notebook's form, under "
-            "[imagery] as project, or in a Colab secret or environment variable EE_PROJECT_ID."
+            "[imagery] as project, or in a Colab secret or environment variable EE_PROJECT_ID. "
+            'Or use the open catalogue, with no account: source = "stac", there or in the form.'
         )
     return project.strip()

@@ -18,7 +18,7 @@ _FOOTPRINT_MARGIN = 0.002  # degrees
 
 
 def list_granules(scenes: ee.ImageCollection) -> pd.DataFrame:
-    """id, time in epoch milliseconds, cloud_percent, baseline, and west, south, east, north."""
+    """id, time in UTC, cloud_percent, baseline, and west, south, east, north."""
     properties = {
         "id": "system:index",
         "time": "system:time_start",
@@ -37,7 +37,8 @@ def list_granules(scenes: ee.ImageCollection) -> pd.DataFrame:
     boxes += _FOOTPRINT_MARGIN * np.array([-1, -1, 1, 1])
     edges = pd.DataFrame(boxes, columns=["west", "south", "east", "north"])
     types = {"cloud_percent": float, "baseline": "string"}
-    return found.reindex(columns=list(properties)).astype(types).join(edges)
+    table = found.reindex(columns=list(properties)).astype(types).join(edges)
+    return table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True)
 
 
 def tile_crs(granule: str) -> str:
