@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -30,6 +32,7 @@ def run(
     ] = "",
     workspace: Annotated[Path | None, _option("Where results go. Default: ./workspace")] = None,
     only: Annotated[str, _option("Notebook numbers, such as 1,2,9.")] = "",
+    source: Annotated[str, _option("earth-engine or stac, in place of the study's.")] = "",
     quick: Annotated[bool, typer.Option("--quick", help="Use a small training budget.")] = False,
 ) -> None:
     """Execute the notebooks that the study has inputs for, and write a report."""
@@ -43,7 +46,7 @@ def run(
     elif not study:
         print("There is no study.toml here, so this runs the simulated demo.")
         study = "demo"
-    loaded = load_study(study, workspace)
+    loaded = load_study(study, workspace, source=source)
     print(loaded)
     reference = study if study in built_in_studies() else str(loaded.path)
     report = run_study(loaded, reference, only.replace(",", " ").split())
@@ -61,11 +64,13 @@ def init(
         "study.toml"
     ),
     timezone: Annotated[str, _option("Of the samples, such as Europe/Berlin.")] = "",
-    outline: Annotated[Path | None, _option("The water body, as a GIS file.")] = None,
+    outline: Annotated[str, _option("The water body, as a GIS file or W,S,E,N.")] = "",
     stations: Annotated[Path | None, _option("Positions, if the samples have none.")] = None,
     scenes: Annotated[
         str, _option('Local scenes, such as "scenes/*.tif". Default: Earth Engine.')
     ] = "",
+    source: Annotated[str, _option("stac is the open catalogue, which needs no account.")] = "",
+    catalogue: Annotated[str, _option("Its address, if not Earth Search's.")] = "",
     parameter: Annotated[str, _option("What to map, if not Chl-a.")] = "",
     select: Annotated[str, _option("Its name in a long table, if that differs.")] = "",
     unit: Annotated[str, _option("The unit of that parameter.")] = "",
@@ -82,7 +87,8 @@ def init(
 
     answers = {"timezone": timezone, "area": outline, "stations": stations, "scenes": scenes}
     answers |= {"parameter": parameter, "unit": unit, "date_order": date_order, "date": date}
-    answers |= {"select": select, "decimal": decimal}
+    answers |= {"select": select, "decimal": decimal, "catalogue": catalogue}
+    answers["source"] = source or ("stac" if catalogue else "")
     answers |= dict(text.partition("=")[::2] for text in answer or [])
     print(propose(out, samples, _ask, answers))
     print(f"Next, look at the samples, scenes and matchups: chla run {out} --only 1,2,3")
@@ -90,12 +96,18 @@ def init(
 
 @app.command("map")
 def map_(
-    scenes: Annotated[
-        list[Path], typer.Argument(help="Sentinel-2 L2A files, folders or products.")
-    ],
     out: Annotated[
         Path, _option("A folder, or the GeoTIFF to write. Several scenes add their names to it.")
     ],
+    scenes: Annotated[
+        list[Path] | None, typer.Argument(help="Sentinel-2 L2A files, folders or products.")
+    ] = None,
+    area: Annotated[str, _option("W,S,E,N or a GIS file, to fetch from the open catalogue.")] = "",
+    date: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], help="With --area. Default: the latest clear one."),
+    ] = None,
+    catalogue: Annotated[str, _option("With --area: its address, if not Earth Search's.")] = "",
     model: Annotated[Path | None, _option("A saved model. Default: the global model.")] = None,
     offset: Annotated[float | None, _option("In DN, such as -1000, if no metadata says.")] = None,
     bands: Annotated[str, _option("All the file's bands in order, such as B2,B3,B4.")] = "",
@@ -106,18 +118,26 @@ def map_(
     ] = None,
 ) -> None:
     """Map each scene as a GeoTIFF, with a PNG of it beside true colour."""
+    from ..core.settings import box_in
     from ..field.outlines import read_outline
     from ..imagery.scenes import open_scene
     from ..models.global_model import global_model
     from ..models.loading import load_model
     from .mapping import map_each
 
-    band_names = bands.replace(",", " ").split() or None
-    opener = partial(open_scene, offset=offset, bands=band_names, scale=scale)
+    if bool(area) == bool(scenes) or (scenes and (date or catalogue)):
+        raise ChlaError("Give either scenes on disk, or --area with any --date and --catalogue.")
     chosen = load_model(model) if model else global_model()
-    if not map_each(
-        scenes, out, chosen, opener, read_outline(outline) if outline else None, limits
-    ):
+    water = read_outline(outline) if outline else None
+    band_names = bands.replace(",", " ").split() or None
+    opener: Callable = partial(open_scene, offset=offset, bands=band_names, scale=scale)
+    if area:
+        from .fetching import fetch_scene
+
+        around = read_outline(box_in(area) or area)
+        scene = fetch_scene(around, date and date.date(), catalogue, offset)
+        scenes, opener, water = [Path(scene.date)], lambda _: scene, water or around
+    if not map_each(scenes or [], out, chosen, opener, water, limits):
         raise typer.Exit(1)
 
 

@@ -92,7 +92,10 @@ def _map_one(
     named_by_user: bool,
 ) -> str:
     """Write the GeoTIFF, and give what to tell the user."""
-    picture, title = target.with_suffix(".png"), _title(scene.scenes[0], scene.attrs.get("date"))
+    picture, title = (
+        target.with_suffix(".png"),
+        _title(" ".join(scene.scenes), scene.attrs.get("date")),
+    )
     old = earlier_map(target)
     earlier = old and _title(old.get("scenes", "an unnamed scene"), old.get("date"))
     if earlier and earlier != title and not named_by_user:

@@ -110,6 +110,7 @@ def _execute(
     notebook.metadata.chla.settings = digest(study.settings)
     # A map to pan and zoom needs a running kernel, so nobody would see it.
     parameters = {"STUDY": reference, "WORKSPACE": str(study.workspace), "INTERACTIVE_MAP": False}
+    parameters["SOURCE"] = study.settings.imagery.source if study.settings.imagery else ""
     with atomic(target) as scratch:
         try:
             papermill.execute_notebook(

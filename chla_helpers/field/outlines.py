@@ -59,3 +59,8 @@ def read_outline(source: str | Path | Sequence[float]) -> shapely.Geometry:
     if polygons.empty:
         raise ChlaError(f"{Path(source).name} holds no polygon. An outline must be a closed area.")
     return polygons.union_all()
+
+
+def solar_zone(outline: shapely.Geometry) -> str:
+    """A time zone that is good enough to put each overpass on the right day."""
+    return f"Etc/GMT{-round(outline.centroid.x / 15):+d}"

@@ -5,10 +5,11 @@ import html
 import io
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import geemap
 import ipyleaflet
+import ipywidgets
 import matplotlib.image
 import numpy as np
 import pandas as pd
@@ -34,6 +35,40 @@ _OFF_SCALE = {
 }
 
 
+def _street_map(centre: Sequence[float], zoom: int) -> geemap.Map:
+    with warnings.catch_warnings():  # geemap would switch off every later warning
+        view = _KeylessMap(
+            center=centre,
+            zoom=zoom,
+            basemap=ipyleaflet.basemaps.OpenStreetMap.Mapnik,
+            ee_initialize=False,  # or geemap would start a sign-in of its own
+            lite_mode=True,
+        )
+    view.add(ipyleaflet.ScaleControl(position="bottomleft", imperial=False))
+    view.add(ipyleaflet.AttributionControl(position="bottomright"))
+    return view
+
+
+def drawing_map(on_drawn: Callable[[shapely.Geometry], str]) -> geemap.Map:
+    """A map to draw a shape on. It shows what `on_drawn` says of the shape."""
+    view, note = _street_map((25, 0), 2), ipywidgets.Label("Draw around your water.")
+    shown = {"shapeOptions": {"color": "#0072b2"}}
+    pen = ipyleaflet.DrawControl(
+        polygon=shown, rectangle=shown, polyline={}, circlemarker={}, edit=False
+    )
+
+    def drawn(_pen: object, action: str, geo_json: dict) -> None:
+        if action == "created":
+            shape = shapely.geometry.shape(geo_json["geometry"])
+            turns = round(shape.centroid.x / 360)  # the map repeats the world to each side
+            note.value = on_drawn(shapely.affinity.translate(shape, -360 * turns))
+
+    pen.on_draw(drawn)
+    view.add(pen)
+    view.add(ipyleaflet.WidgetControl(widget=note, position="topright"))
+    return view
+
+
 def layer_map(
     imagery: Imagery,
     layers: Sequence[ipyleaflet.Layer],
@@ -48,19 +83,10 @@ def layer_map(
     left, bottom, right, top = grid.bounds_in(WEB_MERCATOR)
     # At zoom 0 the equator takes 256 pixels, so this gives the area 256 to 512.
     zoom = int(math.log2(2 * 40_075_000 / max(right - left, top - bottom)))
-    with warnings.catch_warnings():  # geemap would switch off every later warning
-        view = _KeylessMap(
-            center=grid.centre[::-1],
-            zoom=min(zoom, CLOSEST_FIRST_ZOOM),
-            basemap=ipyleaflet.basemaps.OpenStreetMap.Mapnik,
-            ee_initialize=False,  # or geemap would start a sign-in of its own
-            lite_mode=True,
-        )
+    view = _street_map(grid.centre[::-1], min(zoom, CLOSEST_FIRST_ZOOM))
     for layer in layers:
         layer.visible = layer is layers[0]
         view.add(layer)
-    view.add(ipyleaflet.ScaleControl(position="bottomleft", imperial=False))
-    view.add(ipyleaflet.AttributionControl(position="bottomright"))
     view.add("layer_manager", position="topright")
     note = f"Simulated data. {note}" if imagery.study.simulated else note
     view.add_text(html.escape(note), fontsize=11, position="bottomleft")

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from ..core import colab
 from ..core.errors import ChlaError, check_limit
-from ..core.settings import Settings, validated
+from ..core.settings import Settings, box_in, validated
 from .folders import BUILT_IN, claimed_folder
 from .kept import FILE_NAME, as_changes, read_kept
 from .study import Study
 
-UPLOAD = "upload"
 QUICK_BUDGET = {"epochs": 20, "pop_size": 20, "steps": 200, "runs": 3, "repeats": 10}
 
 
@@ -35,18 +34,25 @@ def read_settings(path: Path) -> Settings:
 
 
 def load_study(
-    study: str | Path = "demo", workspace: str | Path | None = None, project: str | None = None
+    study: str | Path = "demo",
+    workspace: str | Path | None = None,
+    project: str | None = None,
+    source: str | None = None,
 ) -> Study:
     """Open a study. Its samples, imagery and models are read or made when first used.
 
     Parameters
     ----------
     study : str or Path
-        A built-in study's name, a study file, a folder with a study.toml, or "upload" in Colab.
+        A built-in study's name, a study file, or a folder with a study.toml. A new study comes
+        from a box such as "9.3, 47.5, 9.6, 47.7" (west, south, east, north), from "draw" in a
+        notebook, or from "upload" in Colab.
     workspace : str or Path, optional
         Where results go. By default CHLA_WORKSPACE, or else ./workspace.
     project : str, optional
         The Earth Engine project. It overrides the study file's.
+    source : {"earth-engine", "stac"}, optional
+        Where the scenes come from. It overrides the study file's.
 
     Returns
     -------
@@ -60,10 +66,10 @@ def load_study(
     """
     workspace = Path(workspace or os.environ.get("CHLA_WORKSPACE") or "workspace").expanduser()
     colab.mount_drive_for(study, workspace)
-    if study == UPLOAD and colab.in_colab():
-        from .upload import from_upload
+    if study in ("upload", "draw") or box_in(str(study)):
+        from .upload import new_study
 
-        study = from_upload(workspace / "uploads")
+        study = new_study(str(study), workspace / "uploads")
     built_in = study in built_in_studies()
     path = BUILT_IN / f"{study}.toml" if built_in else Path(study).expanduser().resolve()
     path = path / "study.toml" if path.is_dir() else path
@@ -81,8 +87,10 @@ def load_study(
         loaded = loaded.with_settings(**as_changes(loaded.kept)) if loaded.kept else loaded
     except ChlaError as error:
         raise ChlaError(f"{error} They were kept in {folder}/{FILE_NAME}: delete it.") from None
-    if project and loaded.settings.imagery:
-        loaded = loaded.with_settings(imagery={"project": project})
+    if loaded.settings.imagery:
+        loaded = loaded.with_settings(
+            imagery={"project": project or None, "source": source or None}
+        )
     if os.environ.get("CHLA_QUICK"):
         loaded = loaded.with_settings(training=QUICK_BUDGET)
     return replace(loaded, changed_keys=frozenset())

@@ -9,6 +9,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from ..core.errors import ChlaError, Unstated
+from ..core.settings import box_in
 
 # Takes a question and the command-line option that would answer it.
 Ask = Callable[[str, str], str]
@@ -36,6 +37,8 @@ _LISTS = {"bad_qualifiers", "bands"}
 
 def as_setting(key: str, answer: str) -> Any:
     """An answer, in the type that the study file gives that key."""
+    if key == "area":
+        return box_in(answer) or answer
     if key in _LISTS:
         return [part.strip() for part in answer.split(",") if part.strip()]
     try:

@@ -18,7 +18,7 @@ from ..core.storage import write_bytes
 from ..core.words import counted
 from ..field.fates import KEPT
 from ..field.headers import is_chlorophyll
-from ..field.outlines import read_outline
+from ..field.outlines import read_outline, solar_zone
 from ..field.positions import POSITION
 from ..field.samples import Sifted, open_table, sift_files
 from ..field.table_files import read_table
@@ -31,7 +31,7 @@ from .inputs import MARGIN_DEGREES
 from .questions import Ask, as_setting, put, settle
 
 _TOP_LEVEL = {"timezone", "parameter", "unit", "area"}
-_OF_IMAGERY = {"bands", "offset", "scale"}
+_OF_IMAGERY = {"bands", "offset", "scale", "source", "catalogue"}
 FEWEST_BANDS = 3
 
 
@@ -57,6 +57,7 @@ def propose(
         draft.summary.append("Fill in the samples file, the time zone and the area.")
     if "files" in draft.imagery:
         draft.open_a_scene()
+    validated(Imagery, draft.imagery, "The answers")
     write_bytes(target, draft.as_toml(target.parent).encode())
     return "\n".join([f"Wrote {target}.", *draft.summary])
 
@@ -79,10 +80,10 @@ class _Draft:
             put(self.top if key in _TOP_LEVEL else section, key, answer)
 
     def without_samples(self) -> None:
-        """With no clock times to read, the zone only has to put each overpass on the right day."""
-        hours_east = round(read_outline(self.top["area"]).centroid.x / 15)
-        self.top.setdefault("timezone", f"Etc/GMT{-hours_east:+d}")
-        if not self.imagery:  # two whole years give a seasonal norm, at a fraction of the archive
+        self.top.setdefault("timezone", solar_zone(read_outline(self.top["area"])))
+        if (
+            "files" not in self.imagery
+        ):  # two whole years give a seasonal norm, at a fraction of the archive
             self.top |= {"start": date(date.today().year - 2, 1, 1), "last": date.today()}
         self.summary.append("It has no samples, so its maps use the global model, uncalibrated.")
 
@@ -170,7 +171,9 @@ class _Draft:
             f"latitude {low.latitude:.3f} to {high.latitude:.3f}."
         )
         box = [round(edge, 3) for edge in (*low - MARGIN_DEGREES, *high + MARGIN_DEGREES)]
-        if not self.imagery:  # a box that reaches beyond local scenes would count as unseen water
+        if (
+            "files" not in self.imagery
+        ):  # a box that reaches beyond local scenes would count as unseen water
             self.top.setdefault("area", box)
         return lines + _doubts(kept, read_outline(self.top.get("area", box)))
 
@@ -194,7 +197,8 @@ class _Draft:
 
     def as_toml(self, folder: Path) -> str:
         """Its paths are relative to the folder that it will be in."""
-        title = Path(self.table.get("files") or self.top["area"]).stem
+        source = self.table.get("files") or self.top["area"]
+        title = Path(source).stem if isinstance(source, str) else f"The water in {source}"
         paths = [(self.top, "area"), (self.table, "files"), (self.table, "stations")]
         for section, key in [*paths, (self.imagery, "files")]:
             if isinstance(section.get(key), str):

@@ -1,10 +1,14 @@
-"""In Colab: a study from uploaded files."""
+"""In a notebook: a new study from a box, a drawn shape or uploaded files."""
 
 from pathlib import Path
 
+import shapely
+from IPython.display import display
+
 from ..core import colab
 from ..core.errors import ChlaError
-from ..core.storage import write_bytes
+from ..core.settings import box_in
+from ..core.storage import digest, write_bytes
 from ..field.outlines import read_layer
 from ..field.table_files import LAYER_SUFFIXES
 from .starter import propose
@@ -17,8 +21,31 @@ def _is_outline(path: Path) -> bool:
     )
 
 
-def from_upload(folder: Path) -> Path:
-    """In Colab: take uploaded files, and give the study file among them or propose one."""
+def new_study(how: str, folder: Path) -> Path:
+    """`how` is a box, "draw" or "upload". Gives the study file."""
+    if how == "draw":
+        from ..plots.interactive import drawing_map
+
+        display(drawing_map(lambda shape: f"Set STUDY to {_from_shape(shape, folder)}"))
+        raise ChlaError("Draw around your water. The map then says what to set STUDY to.")
+    if box := box_in(how):
+        return _from_shape(shapely.box(*box), folder)
+    if not colab.in_colab():
+        raise ChlaError("Uploads are for Colab. Here, make a study file with `chla init`.")
+    return _from_upload(folder)
+
+
+def _from_shape(shape: shapely.Geometry, folder: Path) -> Path:
+    """The same shape gives the same study, with any edits that it has had."""
+    target = folder / f"water-{digest(shape.wkb_hex)[:6]}.toml"
+    if not target.exists():
+        outline = write_bytes(target.with_suffix(".geojson"), shapely.to_geojson(shape).encode())
+        propose(target, None, lambda *_: "", {"area": outline})
+    return target
+
+
+def _from_upload(folder: Path) -> Path:
+    """Give the study file among the uploaded files, or propose one."""
     print(
         "Choose an outline, samples (with any stations file) or both; or a study file and inputs."
     )
