@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +14,6 @@ from PIL import Image
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 WIDEST = 1100  # pixels: GitHub shows no more
-WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def smaller(png: str) -> str:
@@ -23,6 +23,16 @@ def smaller(png: str) -> str:
     picture = picture.quantize(256, Image.Quantize.FASTOCTREE)
     picture.save(file := io.BytesIO(), "png", optimize=True)
     return base64.b64encode(file.getvalue()).decode()
+
+
+def failed_checks(notebook: nbformat.NotebookNode) -> list[int]:
+    """The numbers of the cells whose check printed anything but True."""
+    return [
+        number
+        for number, cell in enumerate(notebook.cells)
+        for output in cell.get("outputs", [])
+        if re.search(r"Same as the package: (?!True)", output.get("text", ""))
+    ]
 
 
 def refresh(path: Path, folder: str) -> None:
@@ -35,13 +45,13 @@ def refresh(path: Path, folder: str) -> None:
             cell.outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
         for output in cell.get("outputs", []):  # what only the report reads
             output.get("metadata", {}).pop("chla", None)
-            output.get("metadata", {}).get("image/png", {}).pop("chla", None)
+            if "text" in output:
+                output.text = output.text.replace(folder, "/content")
         for shown in (each.data for each in cell.get("outputs", []) if "data" in each):
-            if WIDGET in shown:
-                shown.clear()
-                shown["text/plain"] = "Run this cell for an interactive map."
             if "image/png" in shown:
                 shown["image/png"] = smaller(shown["image/png"])
+    if failed := failed_checks(notebook):
+        sys.exit(f"{path.name} was not stored, since it disagrees with the package: {failed}")
     nbformat.write(notebook, path)
     print(f"{path.name}: {path.stat().st_size / 1e6:.2f} MB", flush=True)
 

@@ -26,8 +26,11 @@ from ..core.storage import atomic, digest, write_bytes
 from ..imagery.earth_engine.project import find_project
 from ..imagery.source import ANNOUNCEMENT
 from ..study.manifest import shipped
+from ..study.pages import IN_A_RUN
 from ..study.study import Study
 from .report import write_report
+
+FIRST = ["01", "02", "03", "06", "09"]  # the user's own answer, before the papers' experiments
 
 
 def run_study(study: Study, reference: str, only: Sequence[str] = ()) -> Path:
@@ -52,6 +55,8 @@ def run_study(study: Study, reference: str, only: Sequence[str] = ()) -> Path:
                 if notebook.metadata.chla.essential or not kernel.is_alive():
                     break
             print(name, "failed" if failure else f"took {time.time() - begun:.0f} s", flush=True)
+            if name.startswith(FIRST[-1]) and not failure:
+                print(f"The verdict, maps and status are ready: {write_report(study, left_out)}")
     report = write_report(study, left_out)
     if failures:
         raise ChlaError("\n".join([*failures, f"What did finish is in {report}"]))
@@ -64,7 +69,8 @@ def _chosen(only: Sequence[str]) -> list[Path]:
     for text in only:
         if not (text.isdecimal() and 1 <= int(text) <= len(notebooks)):
             raise ChlaError(f"There is no notebook {text}; they are 1 to {len(notebooks)}.")
-    return [notebooks[number - 1] for number in sorted(set(map(int, only)))] or notebooks
+    chosen = [notebooks[number - 1] for number in sorted(set(map(int, only)))] or notebooks
+    return sorted(chosen, key=lambda path: path.name[:2] not in FIRST)
 
 
 def _why_not(needs: list[list[str]], settings: Settings) -> str | None:
@@ -82,7 +88,9 @@ def _kernel() -> Iterator[KernelManager]:
         kernel = KernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **private)
         kernel.client_class = "jupyter_client.asynchronous.AsyncKernelClient"
         kernel.start_kernel(
-            extra_arguments=["--HistoryManager.enabled=0"], stderr=subprocess.DEVNULL
+            env=os.environ | {IN_A_RUN: "1"},
+            extra_arguments=["--HistoryManager.enabled=0"],
+            stderr=subprocess.DEVNULL,
         )
         try:
             yield kernel
@@ -108,8 +116,7 @@ def _execute(
     target, failure = study.out.folder / "notebooks" / f"{name}.ipynb", None
     notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
     notebook.metadata.chla.settings = digest(study.settings)
-    # A map to pan and zoom needs a running kernel, so nobody would see it.
-    parameters = {"STUDY": reference, "WORKSPACE": str(study.workspace), "INTERACTIVE_MAP": False}
+    parameters = {"STUDY": reference, "WORKSPACE": str(study.workspace)}
     parameters["SOURCE"] = study.settings.imagery.source if study.settings.imagery else ""
     with atomic(target) as scratch:
         try:

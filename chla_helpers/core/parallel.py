@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
-from tqdm.auto import tqdm
+from tqdm import tqdm  # as text: a widget would be dead in a notebook that is opened again
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

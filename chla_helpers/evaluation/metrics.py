@@ -8,6 +8,7 @@ from ..core.errors import ChlaError
 LABELS = {
     "r2": "R²", "mse": "MSE", "mae": "MAE", "rmse": "RMSE", "mre": "MRE (%)", "arv": "ARV",
     "mdsa": "MdSA (%)", "sspb": "Bias (%)", "log_rmse": "log10 RMSE", "coverage": "Coverage (%)",
+    "p_within_eras": "p, allowing for changes of processing",
 }  # fmt: skip
 # An estimate at or below zero has no logarithm. It counts as this, so that it is never dropped.
 SMALLEST_ESTIMATE = 0.01

@@ -95,6 +95,7 @@ def _rows(table: Table, form: MatchupTable) -> Sifted:
     for band, header in headers.items():
         kind = form.reflectance or ("rrs" if has_word(header, "rrs|sr") else "reflectance")
         spectra[band] = numbers(table, table.column(header), form.decimal) * _TO_REFLECTANCE[kind]
+        rows["rrs"] = kind == "rrs"
     if spectra.median().max() > 2:
         message = f'{table.name}: the bands are far above 1. State reflectance = "dn".'
         raise Unstated(message, "reflectance", ["dn"])

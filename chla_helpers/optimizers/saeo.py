@@ -72,7 +72,7 @@ def crossover(x: np.ndarray, partner: np.ndarray, m: float, r: Values) -> np.nda
 class SAEO(ArrayOptimizer):
     """A mealpy optimiser. With its three switches off, it is AEO as the paper describes it.
 
-    Each equation is a static method, which a subclass can replace, as notebook 04 does.
+    Each equation is a static method, which a subclass can replace. Notebook 04 writes out `step`.
 
     Parameters
     ----------
@@ -128,25 +128,33 @@ class SAEO(ArrayOptimizer):
         self.set_parameters(["epoch", "pop_size", *switches, "alpha_max", "alpha_min"])
 
     def step(self, epoch: int) -> None:
-        worst_first = np.argsort(-self.costs, kind="stable")
-        self.positions, self.costs = self.positions[worst_first], self.costs[worst_first]
         self.keep_better(self._produce_and_consume(epoch / self.epoch), always=0)
         self.keep_better(self._decompose(epoch / self.epoch))
 
-    def _produce_and_consume(self, progress: float) -> np.ndarray:
-        x, new = self.positions, np.empty_like(self.positions)
-        alpha = self.production_weight(self.generator.random(), progress, self.nonlinear_weight)
-        new[0] = self.produce(x[-1], self.anywhere(1), alpha)
-        flying = self._random_half(self.levy_flight)
-        consumers = np.arange(1, len(x))  # row 0 is the producer
-        eat, fly = consumers[~flying[1:]], consumers[flying[1:]]
+    def sorted_worst_first(self) -> np.ndarray:
+        order = np.argsort(-self.costs, kind="stable")
+        self.positions, self.costs = self.positions[order], self.costs[order]
+        return self.positions
 
+    def deal_roles(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The rows that feed, with their prey and their r2 of Eq. 9, and the rows that fly."""
+        flying = self._random_half(self.levy_flight)
+        consumers = np.arange(1, self.pop_size)  # row 0 is the producer
+        eat, fly = consumers[~flying[1:]], consumers[flying[1:]]
         # A consumer's prey is a worse consumer. The worst of them has none, and is a herbivore.
         prey = self.generator.integers(1, np.maximum(eat, 2))
         diet = self.generator.integers(0, 3, len(eat))
         r2 = self.uniform(len(eat), 1)
         r2[diet == _CARNIVORE] = 0
         r2[(diet == _HERBIVORE) | (eat == 1)] = 1
+        return eat, prey, r2, fly
+
+    def _produce_and_consume(self, progress: float) -> np.ndarray:
+        x = self.sorted_worst_first()
+        new = np.empty_like(x)
+        alpha = self.production_weight(self.generator.random(), progress, self.nonlinear_weight)
+        new[0] = self.produce(x[-1], self.anywhere(1), alpha)
+        eat, prey, r2, fly = self.deal_roles()
         factor = self.consumption_factor(self.uniform(len(eat), x.shape[1]))
         new[eat] = self.consume(x[eat], new[0], x[prey], factor, r2)
 

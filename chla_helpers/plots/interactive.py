@@ -139,7 +139,7 @@ def dates_map(
         return _layer(imagery, shade, f"{pd.Timestamp(day):%Y-%m-%d}", outline, [*legend.values()])
 
     view = layer_map(
-        imagery, list(map(layer, days)), card.verdict_at(imagery.grid(outline).degrees), outline
+        imagery, list(map(layer, days)), "The verdict is under the printed maps.", outline
     )
     view.add_legend(f"{card.parameter} ({card.unit})", legend, position="topleft")
     return view

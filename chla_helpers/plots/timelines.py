@@ -106,12 +106,16 @@ def _draw_estimates(ax: Axes, rows: pd.DataFrame) -> None:
     if "with_climatology" in clear and clear.with_climatology.notna().any():
         label = "With the station's climatology"
         ax.plot(clear.date, clear.with_climatology, "_", color="black", label=label)
-    under_scum = rows.estimate.isna() & (rows.get("scum_km2", 0) > 0)
+    if "norm" in rows and len(usual := rows.dropna(subset="norm")):
+        ax.plot(
+            usual.date, usual.norm, color="0.8", linewidth=3, zorder=0, label="Usual for the season"
+        )
+    under_scum = rows.get("lower_bound", pd.Series(False, rows.index))
     if under_scum.any():
-        top, label = [0.95] * under_scum.sum(), "Scum or floating plants: no mean"
+        top, label = [0.95] * under_scum.sum(), "Scum, so the mean is too low"
         on_top = ax.get_xaxis_transform()
         ax.plot(rows.date[under_scum], top, "^", color=RED, transform=on_top, label=label)
-    gaps = rows.date[rows.estimate.isna() & ~under_scum]
+    gaps = rows.date[rows.estimate.isna()]
     ax.plot(
         gaps,
         [0.04] * len(gaps),

@@ -24,6 +24,7 @@ from ..matchups.ready_made import read_matchup_table
 from .files import Files
 
 MARGIN_DEGREES = 0.02  # around the stations, where a study gives no area
+WHOLE_AREA = "Whole area"
 PIXEL_DEGREES = 0.0002
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
 TableSection = TypeVar("TableSection", bound=Samples)
@@ -173,7 +174,7 @@ class Inputs:
     def areas(self) -> dict[str, shapely.Geometry]:
         """The named areas, or the whole area where the study names none."""
         named = {name: self._read_outline(area) for name, area in self.settings.areas.items()}
-        return named or {"Whole area": self.outline()}
+        return named or {WHOLE_AREA: self.outline()}
 
     def excluded(self) -> shapely.Geometry:
         """The water that the study leaves out of its statistics. It may be empty."""

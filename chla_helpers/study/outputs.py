@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 from IPython import get_ipython
-from IPython.display import Image, display
+from IPython.display import HTML, Image, display
 
 from ..core.storage import atomic, safe_name, write_bytes, write_csv
 
@@ -40,62 +40,51 @@ class Outputs:
         else:
             print(text)
 
-    def show(self, figure: "Figure", name: str, caption: str = "", dpi: int = 150) -> Image:
-        """Save a figure as PNG and PDF in the figures folder, and put it in the report.
+    def show(
+        self,
+        result: "Figure | pd.DataFrame | pd.Series",
+        name: str,
+        caption: str = "",
+        dpi: int = 150,
+    ) -> None:
+        """Save a figure or a table, and show it over its caption, here and in the report.
 
         Parameters
         ----------
-        figure : matplotlib.figure.Figure
+        result : matplotlib.figure.Figure, pandas.DataFrame or Series
+            A figure is saved as PNG and PDF, and a table as CSV and LaTeX.
         name : str
             The file's name, without a suffix.
         caption : str, optional
-            For the report.
+            Without one, the report leaves the result out.
         dpi : int
             The resolution of the PNG, and of the pictures inside the PDF. Journals ask for 300.
-
-        Returns
-        -------
-        IPython.display.Image
-            The picture, for the notebook to display.
         """
         from ..plots.style import rendered
 
-        for suffix in ("pdf", "png"):
-            content = rendered(figure, suffix, self.simulated, dpi=dpi)
-            path = write_bytes(self._path("figures", name, f".{suffix}"), content)
-        entry = {"kind": "figure", "caption": caption, "file": path.stem}
-        return Image(content, width=int(90 * figure.get_figwidth()), metadata={"chla": entry})
+        if isinstance(result, pd.DataFrame | pd.Series):
+            table = self.save(result, name, latex=True)
+            html = _for_readers(table.head(_TABLE_ROWS_SHOWN), "html").to_html(table_uuid="")
+            if len(table) > _TABLE_ROWS_SHOWN:
+                caption += f" These are the first {_TABLE_ROWS_SHOWN} rows; the CSV has all."
+            kind, shown = "table", HTML(html)
+        else:
+            for suffix in ("pdf", "png"):
+                content = rendered(result, suffix, self.simulated, dpi=dpi)
+                write_bytes(self._path("figures", name, f".{suffix}"), content)
+            kind, shown = "figure", Image(content, width=int(90 * result.get_figwidth()))
+        if get_ipython():
+            display(shown)
+            self.record(kind, caption, file=safe_name(name))
 
-    def save(
-        self, table: pd.DataFrame | pd.Series, name: str, caption: str = "", latex: bool = False
-    ) -> pd.DataFrame:
-        """Save a table as CSV in the tables folder.
-
-        Parameters
-        ----------
-        table : pandas.DataFrame or Series
-        name : str
-            The file's name, without a suffix.
-        caption : str, optional
-            Giving one also puts the table in the report.
-        latex : bool
-            Whether to write a .tex file too.
-
-        Returns
-        -------
-        pandas.DataFrame
-            The table, for the notebook to display.
-        """
+    def save(self, table: pd.DataFrame | pd.Series, name: str, latex: bool = False) -> pd.DataFrame:
+        """Save a table as CSV in the tables folder, and also as LaTeX if asked. Gives the table."""
         table = pd.DataFrame(table)
         marked = table.assign(data="simulated data") if self.simulated else table
         path = write_csv(self._path("tables", name, ".csv"), marked)
         if latex:
             text = _for_readers(marked, "latex").to_latex(hrules=True)
             write_bytes(path.with_suffix(".tex"), text.encode())
-        if caption:
-            html = _for_readers(table.head(_TABLE_ROWS_SHOWN), "html").to_html(table_uuid="")
-            more = len(table) > _TABLE_ROWS_SHOWN
-            self.record("table", caption, file=path.name, html=html, has_more=more)
         return table
 
     def say(self, sentence: str) -> None:

@@ -1,6 +1,7 @@
 """The status page, and what it shares with the report."""
 
 import base64
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, datetime
 from functools import partial
@@ -9,14 +10,20 @@ from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import jinja2
+import numpy as np
 import pandas as pd
 
+from ..maps.risk import bloom_risk
+from ..maps.states import bloom_word
+from ..models.card import Card
 from . import manifest
+from .inputs import WHOLE_AREA
 from .study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+IN_A_RUN = "CHLA_WRITES_REPORT"  # set for a kernel of `chla run`
 OLD_AFTER_DAYS = 14  # a bloom can come or go in a fortnight
 
 
@@ -24,6 +31,9 @@ def render(template: str, study: Study, **values: object) -> str:
     """Fill in a page of the package. Whatever goes into it stays text."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
     pages.filters["png"] = partial(_png, simulated=study.settings.simulated)
+    pages.filters["rounded"] = partial(
+        np.format_float_positional, precision=2, fractional=False, trim="-"
+    )
     values |= {"title": study.settings.title or study.name, "settings": study.settings}
     return pages.get_template(template).render(today=local_today(study), **values)
 
@@ -52,39 +62,33 @@ def data_credits(study: Study, others: Iterable[str | None]) -> list[str]:
 
 def status_page(
     study: Study,
-    headline: str,
-    states: pd.DataFrame,
-    trust: str,
-    maps: Mapping[str, "Figure"],
-    series: Mapping[str, "Figure"],
+    series: pd.DataFrame,
+    card: Card,
+    figures: Mapping[str, "Figure"],
     notes: Sequence[str] = (),
+    drifted: bool = False,
 ) -> Path:
     """Write `status.html`, a page for a manager, and open the report with the same answer.
 
-    Parameters
-    ----------
-    study : Study
-    headline : str
-    states : pandas.DataFrame
-        By area: state and detail in words, the date of the last clear view, and a level of
-        "alert", "watch", "calm" or "unseen".
-    trust : str
-        How far to trust the model.
-    maps, series : mapping of str to matplotlib.figure.Figure
-        By description. The maps go in the report too.
-    notes : sequence of str
-
-    Returns
-    -------
-    Path
+    It gives the states of the places in a `zone_series`, and how far to trust the model of that
+    `card`. The `figures` go under their headings.
     """
-    areas = states.assign(date=pd.to_datetime(states.date).dt.date).reset_index(names="name")
-    areas = areas.astype(object).where(areas.notna(), None).to_dict("records")
-    facts = {"headline": headline, "areas": areas, "trust": trust, "maps": maps}
-    answer = render("study/answer.html", study, old_after_days=OLD_AFTER_DAYS, **facts)
-    study.out.record("status", headline, html=answer)
-    has = [path.name for path in study.out.folder.iterdir()]
-    credits = data_credits(study, [study.model().card_.credit])
-    below = {"series": series, "notes": notes, "has": has, "credits": credits, "kept": study.kept}
-    page = render("study/status.html", study, answer=answer, areas=areas, **below)
+    risk = bloom_risk(series, today=local_today(study)).reset_index()
+    if not study.settings.areas:  # its one area goes by the study's name
+        risk = risk.replace({"area": {WHOLE_AREA: study.settings.title or study.name}})
+    areas = risk.astype(object).where(risk.notna(), None).to_dict("records")
+    made_with = series.iloc[0]
+    facts = {"areas": areas, "made_with": made_with, "word": bloom_word(made_with.parameter)}
+    facts |= {
+        "card": card,
+        "drifted": drifted,
+        "figures": figures,
+        "old_after_days": OLD_AFTER_DAYS,
+    }
+    answer = render("study/answer.html", study, **facts)
+    study.out.record("status", "The page is status.html, in the study's folder.", html=answer)
+    below = {"notes": notes, "credits": data_credits(study, [card.credit]), "kept": study.kept}
+    links = {"has_calendar": (study.out.folder / "overpasses.ics").exists()}
+    links["has_report"] = IN_A_RUN in os.environ  # any other report is of an earlier run
+    page = render("study/status.html", study, answer=answer, areas=areas, **below, **links)
     return study.out.write("status.html", page.encode())

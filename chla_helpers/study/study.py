@@ -64,6 +64,7 @@ class Study:
     def __repr__(self) -> str:
         title = self.settings.title or self.name
         words = f"Study: {title} (simulated data)" if self.settings.simulated else f"Study: {title}"
+        words += f"\nWorkspace: {self.workspace}"
         if self.kept:
             words += f"\nKept from a form: {', '.join(map(str, self.kept))}."
             words += " study.forget_settings() drops them."
