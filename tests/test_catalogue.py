@@ -38,7 +38,9 @@ def parana(data, tmp_path_factory):
     root, items = tmp_path_factory.mktemp("parana"), []
     for path, (says, carries) in zip(sorted(data.glob("parana/*.tif")), OFFSETS, strict=True):
         with rasterio.open(path) as file:
-            for name, dn in zip(file.descriptions, file.read(masked=True).astype("f4").filled(0), strict=True):
+            for name, dn in zip(
+                file.descriptions, file.read(masked=True).astype("f4").filled(0), strict=True
+            ):
                 values = dn if carries else np.select([dn == 0, dn == 1000], [0, 1e-6], dn - 1000)
                 name = f"{name.replace('B0', 'B')}.tif"
                 write_band(root / path.stem / name, values, file.crs, file.transform, "float32")

@@ -129,10 +129,9 @@ def test_names_stay_text_in_tables_figures_reports_and_file_names(tmp_path):
     )
     study = ch.load_study(tmp_path / "lake.toml", tmp_path / "out")
     code = f"""
-from IPython.display import display
-stations = study.out.save(study.stations(), "01_stations", "Stations.", latex=True)
+study.out.show(stations := study.stations(), "01_stations", "Stations.")
 for name in {NAMES}:
-    display(study.out.show(ch.plots.bars(stations[["mean"]]), f"01_{{name}}", name))
+    study.out.show(ch.plots.bars(stations[["mean"]]), f"01_{{name}}", name)
 """
     assert len(report_of(study, {"01_samples": code})("img")) == len(NAMES)
     page = (study.out.folder / "report.html").read_text("utf-8")

@@ -67,9 +67,35 @@ def test_the_methods_follow_the_settings_and_the_steps_that_ran(load):
         training={"hidden": 7},
         credits=["The lake's warden."],
     )
+    study.out.save(pd.DataFrame({"fate": ["matched by date only"], "censored": False}), "03_ledger")
     page = report_of(study, {"03_a": "", "04_b": "", "05_c": "1 / 0"})
     text = " ".join(page.select_one("#methods").text.split())
-    stated = ["0.3 × B11", "3 × 3 pixels", "±30 h", "±1 d", "7 tanh units", "warden", "Copernicus"]
+    stated = [
+        "0.3 × B11",
+        "3 × 3 pixels",
+        "offset",
+        "π",
+        "±1 d",
+        "7 tanh units",
+        "warden",
+        "Copernicus",
+    ]
     assert [words for words in stated if words not in text] == []
-    assert not any(words in text for words in ["MNDWI", "17 other", "validated", "GLORIA"])
+    assert not any(
+        words in text
+        for words in ["MNDWI", "±30 h", "2 m", "detection", "17 other", "validated", "GLORIA"]
+    )
     assert "Remote Sensing 16(9), 1503" in page.text
+
+
+def test_a_report_leads_with_the_users_own_answer_and_captions_its_results(load):
+    table = "import pandas; study.out.show(pandas.DataFrame({'sspb': [1.0]}), 't', 'Scores.')"
+    page = report_of(load(), {"01_a": "", "04_b": "", "06_c": table, "09_d": ""})
+    assert [each["id"] for each in page.select("h1[id], h2[id]")][:5] == [
+        "06_c",
+        "09_d",
+        "01_a",
+        "appendix",
+        "04_b",
+    ]
+    assert page.figure.th.text == "Bias (%)" and "Scores." in page.figcaption.text

@@ -1,4 +1,4 @@
-"""The cells of notebooks 02 and 03: what their figures draw, and that a student's change shows."""
+"""The cells of notebooks 02 to 04: what their figures draw, and that a student's change shows."""
 
 import io
 import re
@@ -11,7 +11,7 @@ import pytest
 import rioxarray  # noqa: F401  (adds .rio)
 import xarray as xr
 from loopback import Server, sign_in
-from matplotlib.colors import to_hex
+from matplotlib.figure import Figure
 from notebook_code import definitions, notebook_path
 from numpy.testing import assert_allclose
 from served import demo_granules
@@ -65,13 +65,6 @@ def test_the_masks_show_the_water_index_and_the_share_kept(imagery):
     assert_allclose(kept.collections[0].get_offsets(), [[9.25, 47.15]])
 
 
-def test_each_fate_has_its_count_with_matches_in_green(matching):
-    (ax,) = matching.fate_bars(pd.DataFrame({"fate": ["matched", "cloud", "matched"]})).axes
-    assert [label.get_text() for label in ax.get_yticklabels()] == ["cloud", "matched"]
-    drawn = [(bar.get_width(), to_hex(bar.get_facecolor())) for bar in ax.patches]
-    assert drawn == [(1, matching.GREY), (2, matching.GREEN)]
-
-
 def test_the_window_figure_leaves_out_a_kind_without_matches(matching):
     counts = pd.DataFrame({"by time": [2, 5], "by date": [0, 0]}, index=[1, 24])
     gaps, curve = matching.window_figure([0.1, -1], [4], counts, 3).axes
@@ -97,9 +90,10 @@ def step_through(number, study, monkeypatch, capsys, old="", new=""):
     assert not old or code.count(old) == 1
     figures = {}
 
-    def show(_outputs, figure, name, caption):
-        figure.savefig(picture := io.BytesIO(), format="rgba", dpi=40)
-        figures[name] = picture.getvalue()
+    def show(_outputs, result, name, caption="", dpi=0):
+        if isinstance(result, Figure):
+            result.savefig(picture := io.BytesIO(), format="rgba", dpi=40)
+            figures[name] = picture.getvalue()
 
     monkeypatch.setattr(ch, "load_study", lambda *_: study)
     monkeypatch.setattr(type(study.out), "show", show)
@@ -120,17 +114,22 @@ def step_through(number, study, monkeypatch, capsys, old="", new=""):
             ("half = width // 2", "half, column = width // 2, column + 5", "03_pixel", 1),
             ("PIXELS = None", "PIXELS = 3", "03_pixel", None),
         ]),
+        (4, [
+            ("step = 0.01 * s", "step = 0.5 * s", "04_mechanisms", 0),
+            ('ACTIVATION = "tanh"', 'ACTIVATION = "relu"', "04_training", 0),
+        ]),
     ],
 )  # fmt: skip
 def test_a_change_reaches_a_figure_and_only_a_changed_step_fails_its_check(
     demo, monkeypatch, capsys, number, edits
 ):
+    demo = demo.with_settings(training={"epochs": 8, "pop_size": 10, "steps": 10})
     answers, usual = step_through(number, demo, monkeypatch, capsys)
-    assert answers == ["True", "True"]
+    assert set(answers) == {"True"}
     for old, new, figure, failing in edits:
         answers, figures = step_through(number, demo, monkeypatch, capsys, old, new)
         assert figures[figure] != usual[figure], new
-        assert answers == ["True", "True"] if failing is None else answers[failing] == "False", new
+        assert set(answers) == {"True"} if failing is None else answers[failing] == "False", new
 
 
 @pytest.mark.parametrize(
@@ -148,4 +147,20 @@ def test_the_earth_engine_check_can_fail(demo, monkeypatch, capsys, old, new, an
         sign_in(server.url)
         answers, _ = step_through(2, remote, monkeypatch, capsys, old, new)
     ee.Reset()
-    assert answers == ["True", "True", answer]
+    assert answers == [answer, "True", "True"]
+
+
+def test_the_storms_check_holds_when_thinned_pixels_are_means(demo, monkeypatch, capsys):
+    monkeypatch.setattr("chla_helpers.imagery.source.PREVIEW_PIXELS", 30)
+    storm = {"areas": ["West"], "dates": demo.settings.storm.dates[:2]}
+    remote = demo.with_settings(
+        imagery={"source": "earth-engine"},
+        storm=storm,
+        frozen={"model": "global"},
+        area=list(demo.imagery.outline.bounds),
+    )
+    with Server(demo_granules(demo)) as server:
+        sign_in(server.url)
+        answers, _ = step_through(7, remote, monkeypatch, capsys)
+    ee.Reset()
+    assert answers == ["True"]

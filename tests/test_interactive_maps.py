@@ -176,7 +176,7 @@ def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
 
 def test_the_legends_say_what_is_shown(scene_view, dates_view, model):
     assert note_of(scene_view).text == f"Simulated data. {FIRST_DAY}"
-    assert note_of(dates_view).text == f"Simulated data. {model.card_.verdict}"
+    assert note_of(dates_view).text == "Simulated data. The verdict is under the printed maps."
     assert dates_view.legends[0].widget.title == "Chl-a (µg/L)"
 
 

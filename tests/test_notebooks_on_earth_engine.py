@@ -36,7 +36,7 @@ def _must_agree(cell, path):
 
 def run_notebooks(numbers, study_file, workspace, server):
     folder = study_file.parent
-    form = f"STUDY, WORKSPACE = {str(study_file)!r}, {str(workspace)!r}"
+    form = f"STUDY, WORKSPACE = {str(study_file)!r}, {str(workspace)!r}\nINTERACTIVE_MAP = True"
     for path in (next(NOTEBOOKS.glob(f"{number:02}_*.ipynb")) for number in numbers):
         notebook = nbformat.read(path, 4)
         (cell,) = [c for c in notebook.cells if "parameters" in c.metadata.get("tags", [])]

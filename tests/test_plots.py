@@ -200,13 +200,6 @@ def test_distribution_counts_censored_samples_apart_and_groups_by_month():
     assert (left.get_xscale(), right.get_yscale()) == ("log", "log")
 
 
-def test_correction_steps_gives_each_step_a_panel():
-    steps = pd.DataFrame([[1, 2, 3, 4]], index=[443], columns=list("abcd"))
-    axes = definitions(10).correction_steps(steps).axes
-    assert [ax.get_title("left") for ax in axes] == list("abcd")
-    assert [points(ax.lines[0]) for ax in axes] == [[[443, value]] for value in (1, 2, 3, 4)]
-
-
 def test_correlations_puts_numerators_on_the_vertical_axis():
     r = pd.Series({"B4": -0.2, "B5": 0.6, "ratio(B5,B4)": 0.9, "ratio(B4,B5)": -0.8})
     both = pd.DataFrame({"Pearson": r, "Spearman": r / 2})

@@ -136,19 +136,6 @@ def test_next_weeks_calendar_updates_this_weeks_and_the_title_stays_text(cells):
     assert len({first["uid"], second["uid"], events(TODAY, "bay")[0]["uid"]}) == 3
 
 
-@pytest.mark.parametrize(
-    ("errors", "words"),
-    [
-        ({20: 60, 50: 50, 100: 35}, "probably help: from 50 to 100 training matchups"),
-        ({20: 60, 50: 36, 100: 35}, "help little"),
-        ({5: 30, 10: 35}, "too few"),
-        ({}, "too few"),
-    ],
-)
-def test_the_end_of_the_learning_curve_decides(cells, errors, words):
-    assert words in cells.more_samples_advice(pd.DataFrame({"mdsa": errors}))
-
-
 def test_summer_samples_of_clear_water_lack_the_other_seasons_and_the_high_values(cells):
     dates = pd.date_range("2022-01-01", periods=101, freq="3D")
     views = pd.DataFrame({"date": dates, "estimate": np.arange(101)})

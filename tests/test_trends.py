@@ -112,7 +112,7 @@ def test_a_trend_keeps_its_size_across_a_step_and_a_missing_year(cells, percent,
 def test_january_2022_is_allowed_for_without_baselines(cells, factor, word, baseline):
     rows = area(DATES, seasonal_water() * np.where(DATES >= "2022-01-25", factor, 1))
     found = trend(cells, rows, baseline)
-    assert found.finding == f"{word} {UNEXPLAINED}" and np.isnan(found.percent_a_year)
+    assert found.finding == f"{word} {UNEXPLAINED}" and "percent_a_year" not in found
 
 
 def test_a_stated_baseline_explains_a_step_on_another_date(cells):

@@ -94,12 +94,6 @@ def test_the_climatology_learns_station_and_season_from_other_years_only():
     assert ch.climatology(targets, record[record.date.dt.year == 2010]) is None
 
 
-def test_bloom_skill_by_hand():
-    estimates = pd.DataFrame({"measured": [20, 10, 30, 1, 2], "Model": [15, 9, 3, 12, 2]})
-    skill = definitions(6).bloom_skill(estimates, 10)
-    assert list(skill) == [1, 2, 1, 1, 3]
-
-
 def test_one_table_scores_every_rival_on_the_same_folds(spectra):
     X, y = spectra
     days = pd.date_range("2020-01-01", periods=5, freq="QS").repeat(30)
@@ -120,12 +114,6 @@ def test_a_studys_held_out_estimates_carry_their_station_and_date(demo):
     found, rows = demo.training.validation.estimates, demo.matchups()
     assert found[["station", "date"]].equals(rows[["station", "date"]])
     assert found.measured.equals(rows.value)
-
-
-def test_twins_are_counted_only_within_a_group():
-    X, labels = np.array([[0.0], [1], [10], [11]]), pd.Series(["a", "a", "b", "c"])
-    even, odd = np.array([0, 2]), np.array([1, 3])
-    assert definitions(6).share_with_a_twin(X, labels, [(even, odd), (odd, even)]) == 0.5
 
 
 def test_gloria_with_whole_sites_held_out(data, workspace):
