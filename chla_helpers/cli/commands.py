@@ -91,7 +91,7 @@ def init(
     answers["source"] = source or ("stac" if catalogue else "")
     answers |= dict(text.partition("=")[::2] for text in answer or [])
     print(propose(out, samples, _ask, answers))
-    print(f"Next, look at the samples, scenes and matchups: chla run {out} --only 1,2,3")
+    print(f"Next: chla run {out}, or with --only 1,2,3 for a first look at the inputs.")
 
 
 @app.command("map")

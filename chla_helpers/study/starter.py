@@ -198,7 +198,7 @@ class _Draft:
     def as_toml(self, folder: Path) -> str:
         """Its paths are relative to the folder that it will be in."""
         source = self.table.get("files") or self.top["area"]
-        title = Path(source).stem if isinstance(source, str) else f"The water in {source}"
+        title = Path(source).stem if isinstance(source, str) else "My water"
         paths = [(self.top, "area"), (self.table, "files"), (self.table, "stations")]
         for section, key in [*paths, (self.imagery, "files")]:
             if isinstance(section.get(key), str):
