@@ -6,11 +6,9 @@ from .evaluation.comparison import compare
 from .evaluation.metrics import score
 from .evaluation.ranking import significance
 from .evaluation.validation import validate
-from .field.headers import is_chlorophyll
 from .field.records import read_rainfall, read_sightings
 from .field.samples import describe_samples, read_samples, sift_samples
 from .field.seasons import same_season
-from .field.units import conversion
 from .imagery.rasters import open_map
 from .imagery.scenes import open_scene
 from .maps.changes import FALL, RISE, changes
@@ -30,6 +28,7 @@ from .optimizers.by_name import ABLATION, ALGORITHMS
 from .optimizers.saeo import SAEO
 from .spectra.bands import bands_in, deglint, mndwi, sensor_of, water_mask
 from .spectra.flags import explain_flags, is_open, is_water, preprocess
+from .spectra.parameters import conversion, is_chlorophyll
 from .study.coast import coast
 from .study.events import clearest_day, event, event_maps, samples_by_zone, samples_on
 from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delivery

@@ -217,12 +217,6 @@ class Hyperspectral(Section):
     window_hours: float | None = Field(default=None, gt=0, le=24 * 30)
 
 
-def _usual_threshold(stated: dict[str, Any]) -> float | None:
-    from ..field.headers import default_threshold  # which imports this module
-
-    return default_threshold(stated.get("parameter", ""), stated.get("unit", ""))
-
-
 class Settings(Section):
     format: Literal[1] = 1
     title: str = ""
@@ -232,7 +226,7 @@ class Settings(Section):
     parameter: str = "Chl-a"
     unit: str = "µg/L"
     sensor: SensorName = "Sentinel-2"
-    bloom_threshold: float | None = Field(default_factory=_usual_threshold, gt=0)
+    bloom_threshold: float | None = Field(default=None, gt=0)
     min_clear_share: float = Field(default=0.2, gt=0, le=1)
     simulated: bool = False
     credits: list[str] = []

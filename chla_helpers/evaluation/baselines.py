@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from ..field.headers import is_chlorophyll
 from ..field.seasons import by_season
-from ..field.units import conversion
 from ..models.card import Card
 from ..models.prior import best_line, global_network
 from ..models.regressor import Rows
 from ..spectra.bands import MSI
+from ..spectra.parameters import conversion, is_chlorophyll
 from .formulas import published_estimates
 
 CONSTANT, CLIMATOLOGY, GLOBAL = "Constant", "Climatology", "Global model"

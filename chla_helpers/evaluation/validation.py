@@ -17,7 +17,6 @@ from sklearn.utils.validation import has_fit_parameter
 from ..core.errors import ChlaError
 from ..core.parallel import in_threads, progress
 from ..core.words import counted, listed
-from ..field.headers import default_threshold
 from ..models.card import Card, card_for
 from ..models.ensemble import ChlaRegressor
 from ..models.global_model import global_model
@@ -31,6 +30,7 @@ from ..models.splits import (
     folds,
     group_codes,
 )
+from ..spectra.parameters import default_threshold
 from .baselines import CLIMATOLOGY, CONSTANT, GLOBAL, simple_estimates
 from .metrics import SMALLEST_ESTIMATE, log_errors, score
 

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import Unstated
+from ..spectra.parameters import split_quantity
 from .tables import Table
-from .units import split_quantity
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 _DEGREES = re.compile(

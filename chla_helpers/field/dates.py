@@ -9,10 +9,10 @@ import pandas as pd
 from dateutil import parser
 
 from ..core.errors import Unstated
+from ..spectra.parameters import simplify
 from .cells import each, first_filled, matches
 from .tables import Table
 from .time_zones import read_zone, zone_in_header
-from .units import simplify
 
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 _SEPARATOR = r"\s*[-/.年月\s]\s*"

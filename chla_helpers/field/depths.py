@@ -6,11 +6,11 @@ import pandas as pd
 
 from ..core.errors import Unstated
 from ..core.settings import SampleFormat
+from ..spectra.parameters import conversion, simplify, split_unit
 from .cells import each, first_filled, matches, numbers, quantities
 from .fates import KEPT, reject
-from .headers import candidates
+from .headers import VOCABULARY, candidates
 from .tables import Table
-from .units import VOCABULARY, conversion, simplify, split_unit
 from .values import parameter_names
 
 DEEP = "not at the surface"

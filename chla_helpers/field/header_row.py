@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..spectra.parameters import kind_of, same_name, split_unit
 from .headers import ROLES, candidates
 from .layouts import PLAIN, recognise
-from .units import kind_of, same_name, split_unit
 
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}(?![.\d]).*|(19|20)\d{6}")
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from .units import simplify
+from ..spectra.parameters import simplify
 
 
 class Preamble(BaseModel, extra="forbid"):

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
+from ..spectra.parameters import has_word
 from .cells import degrees, each, matches, numbers
-from .headers import candidates, has_word
+from .headers import candidates
 from .table_files import read_table
 from .tables import Table
 

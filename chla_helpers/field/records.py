@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from ..core.errors import ChlaError
+from ..spectra.parameters import conversion, split_unit
 from .cells import first_filled, is_missing_code, numbers, quantities
 from .dates import read_days, read_times
 from .positions import read_positions
 from .table_files import read_table
 from .tables import Table
-from .units import conversion, split_unit
 
 WETTEST_DAY_MM = 2000  # above the world record, so a missing-value code
 

@@ -10,16 +10,15 @@ import pandas as pd
 from ..core.errors import ChlaError, Unstated
 from ..core.settings import SampleFormat, validated
 from ..core.words import listed
+from ..spectra.parameters import has_word, is_chlorophyll, simplify
 from .cells import matches
 from .dates import read_times
 from .depths import keep_surface
 from .fates import KEPT, kept_rows, mark_repeats, reject
-from .headers import has_word, is_chlorophyll
 from .positions import POSITION, listed_positions, read_positions, station_key
 from .table_files import read_table
 from .tables import Table
 from .understanding import describe
-from .units import simplify
 from .values import add_values, is_wanted, keep_best_method
 
 _BLANK = r"(?i)((field|lab|trip|equipment|method|filter|DI)[\W_]*)?blank[\W\d_]*"

@@ -16,12 +16,12 @@ import pyarrow as pa
 from ftfy import guess_bytes
 
 from ..core.errors import ChlaError, Unstated, check_limit
+from ..spectra.parameters import same_name
 from .header_row import Header, find_header, with_units
 from .headers import candidates
 from .layouts import Layout, Preamble, known_layouts, recognise
 from .outlines import read_layer
 from .tables import Table
-from .units import same_name
 
 LAYER_SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".zip"}
 ENCODING_ADVICE = 'State its encoding, as in encoding = "big5", or save it as UTF-8 or xlsx.'

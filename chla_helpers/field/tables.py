@@ -9,9 +9,9 @@ import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
 from ..core.words import listed
-from .headers import candidates, is_chlorophyll, method_rank, words_of
+from ..spectra.parameters import is_chlorophyll, kind_of, same_name, simplify, split_unit, words_of
+from .headers import candidates, method_rank
 from .layouts import PLAIN, Layout
-from .units import kind_of, same_name, simplify, split_unit
 
 # Roles that the cells themselves give away, whatever the header says.
 _BY_CELLS = {

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 from zoneinfo import ZoneInfo
 
-from .units import VOCABULARY
+from .headers import VOCABULARY
 
 _ABBREVIATIONS, _IN_THE_US = VOCABULARY["zones"].values()
 _OFFSET = re.compile(r"(?:UTC|GMT)?\s*([-+−])\s*(\d{1,2})(?::?(\d\d))?")

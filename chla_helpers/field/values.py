@@ -6,12 +6,12 @@ import pandas as pd
 
 from ..core.errors import ChlaError, Unstated
 from ..core.settings import SampleFormat
+from ..spectra.parameters import conversion, is_chlorophyll, kind_of, same_name, split_unit
 from .cells import each, first_filled, is_missing_code, matches, numbers, quantities
 from .fates import KEPT, reject
-from .headers import is_chlorophyll, method_rank
+from .headers import method_rank
 from .layouts import PLAIN
 from .tables import Table
-from .units import conversion, kind_of, same_name, split_unit
 
 _BELOW = (
     r"[<≤＜].*|trace|n\.?d\.?|bdl|u|lt|[a-z ]*below.*(limit|detection)|not? ?-?detect.*|"

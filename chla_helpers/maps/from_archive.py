@@ -11,8 +11,6 @@ import shapely
 
 from ..core.errors import ChlaError
 from ..core.storage import digest
-from ..field.headers import same_parameter
-from ..field.units import conversion
 from ..imagery.grids import Grid
 from ..imagery.source import BLOCK, Day, Imagery, Layers, Recipe, Scenes
 from ..imagery.usual_water import usual_water
@@ -20,6 +18,7 @@ from ..imagery.zones import Zones
 from ..models.regressor import Model
 from ..spectra.bands import Bands
 from ..spectra.flags import EXCLUDED, is_water
+from ..spectra.parameters import conversion, same_parameter
 from .layers import as_stored, composite_layers, map_layers, require_sensor
 from .sums import layers_to_sum, paired_layers_to_sum
 from .writing import map_tags, write_map

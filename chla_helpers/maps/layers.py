@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..core.errors import ChlaError
-from ..field.headers import is_chlorophyll
-from ..field.units import conversion
 from ..imagery.source import Day, Layers, Scenes, summed
 from ..models.network import chunks
 from ..models.regressor import Model
 from ..spectra import flags as flag
 from ..spectra.bands import MSI, Band, Bands, require_bands
 from ..spectra.flags import has, is_water
+from ..spectra.parameters import conversion, is_chlorophyll
 
 # A bottom or mud passes for this much Chl-a, in µg/L, or more.
 BOTTOM_READS = 10

@@ -7,12 +7,12 @@ import pandas as pd
 import shapely
 
 from ..core.settings import Settings
-from ..field.headers import is_chlorophyll
 from ..field.seasons import by_season
 from ..imagery.cloud_survey import is_overcast, survey_cloud
 from ..imagery.source import Day
 from ..imagery.usual_water import usual_water
 from ..imagery.zones import Zones
+from ..spectra.parameters import is_chlorophyll
 from .from_archive import Mapper
 from .states import states_of
 from .sums import LEAST_OPEN, TRACE, means_of

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..field.headers import is_chlorophyll
+from ..spectra.parameters import is_chlorophyll
 from .sums import TRACE
 
 POSSIBLE, UNLIKELY, CANNOT_TELL = "possible", "unlikely", "cannot tell"

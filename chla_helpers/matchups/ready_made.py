@@ -13,11 +13,9 @@ from ..core.settings import MatchupTable, Preprocessing
 from ..field.cells import numbers
 from ..field.dates import read_times
 from ..field.fates import KEPT, mark_repeats, reject
-from ..field.headers import has_word
 from ..field.samples import Sifted, locate, open_table, sift_table, together
 from ..field.table_files import read_table
 from ..field.tables import Table
-from ..field.units import split_unit
 from ..imagery.scene_names import band_at
 from ..spectra.bands import (
     DN_PER_REFLECTANCE,
@@ -27,6 +25,7 @@ from ..spectra.bands import (
     sensor_of,
 )
 from ..spectra.flags import preprocess
+from ..spectra.parameters import has_word, split_unit
 from .matching import BLOCKED, MATCHED_BY_DATE, OUTSIDE_WINDOW
 
 _TO_REFLECTANCE = {"reflectance": 1.0, "rrs": np.pi, "dn": 1 / DN_PER_REFLECTANCE}

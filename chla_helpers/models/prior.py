@@ -5,10 +5,9 @@ from itertools import combinations
 import numpy as np
 from scipy import stats
 
-from ..field.headers import is_chlorophyll
-from ..field.units import conversion
 from ..spectra.bands import MSI, Bands, bands_in
 from ..spectra.features import feature_matrix, water_features
+from ..spectra.parameters import conversion, is_chlorophyll
 from .card import Card
 from .fitted_network import FittedNetwork
 from .global_model import global_model

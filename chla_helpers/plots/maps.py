@@ -18,9 +18,9 @@ from scipy import ndimage
 
 from ..core.errors import ChlaError
 from ..core.words import listed
-from ..field.headers import is_chlorophyll
 from ..spectra.bands import sensor_of
 from ..spectra.flags import CLOUD, SCUM, is_open, is_water
+from ..spectra.parameters import is_chlorophyll
 from .geography import draw, flag_legend, flag_picture, frame, mark, outline, shape_ratio
 from .style import RED, colours_for, limits_of, log_colorbar, log_norm, panels, styled
 

@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..core.errors import ChlaError
-from ..field.headers import is_chlorophyll
+from ..spectra.parameters import is_chlorophyll
 
 BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#7f7f7f", "#d55e00"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#8c6d31", "#000000"]

@@ -10,7 +10,7 @@ from ..core.errors import ChlaError, check_limit
 from ..core.settings import Settings, box_in, validated
 from .folders import BUILT_IN, claimed_folder
 from .kept import FILE_NAME, as_changes, read_kept
-from .study import Study
+from .study import Study, StudyFile
 
 QUICK_BUDGET = {"epochs": 20, "pop_size": 20, "steps": 200, "runs": 3, "repeats": 10}
 
@@ -30,7 +30,7 @@ def read_settings(path: Path) -> Settings:
         ) from None
     if isinstance(values.get("format"), int) and values["format"] > 1:
         raise ChlaError(f"{path.name} was written for a newer release. Upgrade chla_helpers.")
-    return validated(Settings, values, path.name)
+    return validated(StudyFile, values, path.name)
 
 
 def load_study(

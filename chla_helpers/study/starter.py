@@ -17,15 +17,14 @@ from ..core.settings import Imagery, MatchupTable, Preprocessing, Samples, valid
 from ..core.storage import write_bytes
 from ..core.words import counted
 from ..field.fates import KEPT
-from ..field.headers import is_chlorophyll
 from ..field.outlines import read_outline, solar_zone
 from ..field.positions import POSITION
 from ..field.samples import Sifted, open_table, sift_files
 from ..field.table_files import read_table
-from ..field.units import kind_of, split_unit
 from ..imagery.scene_check import check_scene
 from ..matchups.matching import MATCHED_FATES
 from ..matchups.ready_made import band_columns, read_matchup_table
+from ..spectra.parameters import is_chlorophyll, kind_of, split_unit
 from .files import Files
 from .inputs import MARGIN_DEGREES
 from .questions import Ask, as_setting, put, settle

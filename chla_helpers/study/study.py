@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 import shapely
+from pydantic import Field
 
 from ..core.errors import ChlaError
 from ..core.settings import Settings, validated
 from ..core.storage import Cache
-from ..field.headers import is_chlorophyll
 from ..field.positions import POSITION
 from ..imagery.source import Imagery
 from ..imagery.zones import Zones
 from ..matchups.matching import MATCHED_FATES, match, matched_rows
+from ..spectra.parameters import default_threshold, is_chlorophyll
 from .files import Files
 from .folders import output_folder
 from .inputs import Inputs
@@ -30,6 +31,16 @@ if TYPE_CHECKING:
 
 
 FAR_DEGREES = 1
+
+
+def _usual_threshold(stated: dict) -> float | None:
+    return default_threshold(stated.get("parameter", ""), stated.get("unit", ""))
+
+
+class StudyFile(Settings):
+    """The settings, with the default that depends on what is measured."""
+
+    bloom_threshold: float | None = Field(default_factory=_usual_threshold, gt=0)
 
 
 @dataclass
@@ -136,7 +147,7 @@ class Study:
             elif change is not None:
                 values[key] = change
                 keys.add((key,))
-        settings = validated(Settings, values, "The changed settings")
+        settings = validated(StudyFile, values, "The changed settings")
         return replace(self, settings=settings, changed_keys=frozenset(keys))
 
     def keep_settings(self) -> None:

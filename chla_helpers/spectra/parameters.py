@@ -1,11 +1,13 @@
-"""Units in headers and cells, and how to convert between them."""
+"""What is measured, and in which unit: their names as people write them, and conversions."""
 
 import re
 import tomllib
 import unicodedata
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
-VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
+_WORDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 _PER_VOLUME = r"[nuµμm]g[\s_./·-]*(?:l|d?m\^?-?[3³]|m⁻³)(?:\^?-1|⁻¹)?|ppb"
 # These are kinds of their own, so no stated unit can turn them into a concentration.
 _PER_AREA = r"[uµμm]?g[\s_./·-]*c?m\^?-?[2²]"
@@ -20,9 +22,7 @@ _AFTER_NUMBER = re.compile(r"^(.*?\d)\s*([A-Za-zµμ][^\s\d]*[23]?)$")
 
 # Each unit's kind, and its size in that kind's base unit.
 UNITS = {
-    unit: (kind, size)
-    for kind, sizes in VOCABULARY["units"].items()
-    for unit, size in sizes.items()
+    unit: (kind, size) for kind, sizes in _WORDS["units"].items() for unit, size in sizes.items()
 }
 _SPELLED_OUT = {"micro": "u", "milli": "m", "gram(me)?s?": "g", "(per)?lit(re|er)s?": "l"}
 
@@ -70,3 +70,60 @@ def conversion(source: str, target: str) -> float | None:
         return 1.0
     have, want = _known(source), _known(target)
     return have[1] / want[1] if have and want and have[0] == want[0] else None
+
+
+_LONGEST_HEADER = 120  # characters; anything longer is a sentence
+
+
+class Sign(NamedTuple):
+    """Patterns for single words of a header, as field/vocabulary.toml explains."""
+
+    word: str
+    needs: str = ".*"
+    never: str = ""
+    also: str = ""
+    strict: bool = False
+
+    def could_be(self, header: str) -> bool:
+        name = split_unit(header)[0] if len(header) <= _LONGEST_HEADER else ""
+        return (
+            has_word(name, self.word)
+            and has_word(header, self.needs)
+            and not has_word(name, self.never)
+            and not (self.strict and self.unknown_words(header))
+        )
+
+    def unknown_words(self, header: str) -> set[str]:
+        known = f"{self.word}|{self.also}|{_WORDS['anywhere']}"
+        words = words_of(split_unit(header.partition(" #")[0])[0])
+        return {word for word in words if not re.fullmatch(known, word)}
+
+
+CHLOROPHYLL = Sign(**_WORDS["chlorophyll"])
+
+
+@lru_cache(maxsize=4096)
+def words_of(text: str) -> tuple[str, ...]:
+    """'Extracted_CHLa', 'SampleDepth' and 'Año' give their words, without case or accents."""
+    text = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z]{2})(?=\d)|(?<=\d)(?=[a-z]{3})", " ", text)
+    plain = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return tuple(re.findall(r"[^\W_]+", plain.casefold()))
+
+
+def has_word(text: str, pattern: str) -> bool:
+    return any(re.fullmatch(pattern, word) for word in words_of(text))
+
+
+def is_chlorophyll(name: str) -> bool:
+    """Even a word in brackets can rule it out, as in "Chlorophyll a (periphyton)"."""
+    ruled_out = CHLOROPHYLL.unknown_words(name) or has_word(name, CHLOROPHYLL.never)
+    return CHLOROPHYLL.could_be(name) and not ruled_out
+
+
+def same_parameter(first: str, second: str) -> bool:
+    return same_name(first, second) or (is_chlorophyll(first) and is_chlorophyll(second))
+
+
+def default_threshold(parameter: str, unit: str) -> float | None:
+    """Only Chl-a in µg/L has a usual level of concern."""
+    return 10 if is_chlorophyll(parameter) and conversion(unit, "µg/L") == 1 else None
