@@ -15,6 +15,7 @@ import chla_helpers as ch
 from chla_helpers.evaluation.metrics import LABELS
 from chla_helpers.evaluation.validation import Validation
 from chla_helpers.spectra.features import feature_matrix, water_features
+from chla_helpers.zhuhai.screening import correlation_method
 
 SHOWN = ["mdsa", "sspb", "log_rmse", "log_rmse from", "log_rmse to", "r2", "coverage"]
 
@@ -75,7 +76,7 @@ def hyperspectral() -> None:
         groups = groups if study.settings.training.hold_out == "station" else None
         aside = ch.held_out_share(len(y), 0, groups, 0.2)
         screening = ch.screen(X[~aside], y[~aside])
-        method = ch.correlation_method(ch.normality(X[~aside]))
+        method = correlation_method(ch.normality(X[~aside]))
         sweep = ch.sweep_sizes(
             X[~aside], y[~aside], groups=None if groups is None else groups[~aside], method=method
         )

@@ -83,7 +83,7 @@ def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
     timed("unseen_matchups, drift", lambda: monitoring.drift(frozen.unseen_matchups()))
     timed(
         "coast, station_map",
-        lambda: ch.plots.station_map(study.stations(), "", water=ch.coast(study)),
+        lambda: ch.plots.station_map(study.stations(), "", water=study.coast()),
     )
     timed(
         "changes (4 dates)",

@@ -8,15 +8,12 @@ from .evaluation.ranking import significance
 from .evaluation.validation import validate
 from .field.records import read_rainfall, read_sightings
 from .field.samples import describe_samples, read_samples, sift_samples
-from .field.seasons import same_season
 from .imagery.rasters import open_map
 from .imagery.scenes import open_scene
-from .maps.changes import FALL, RISE, changes
+from .maps.changes import changes
 from .maps.from_file import map_scene
-from .maps.risk import bloom_risk, in_bloom, in_own_words
-from .maps.series import CLEAR, with_anomalies, zone_series
-from .maps.states import bloom_word
-from .matchups.matching import MATCHED_BY_DATE
+from .maps.risk import bloom_risk, in_bloom
+from .maps.series import with_anomalies, zone_series
 from .models.bp import BPRegressor
 from .models.card import Card
 from .models.ensemble import ChlaRegressor
@@ -29,13 +26,11 @@ from .optimizers.saeo import SAEO
 from .spectra.bands import bands_in, deglint, mndwi, sensor_of, water_mask
 from .spectra.flags import explain_flags, is_open, is_water, preprocess
 from .spectra.parameters import conversion, is_chlorophyll
-from .study.coast import coast
-from .study.events import clearest_day, event, event_maps, samples_by_zone, samples_on
+from .study.events import clearest_day, event, event_maps
 from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delivery
 from .study.loading import load_study
-from .study.pages import local_today, status_page
-from .zhuhai.delivery import read_delivery, surface_reflectance
-from .zhuhai.screening import correlation_method, normality, screen
+from .study.pages import status_page
+from .zhuhai.screening import normality, screen
 from .zhuhai.sweep import choose_size, importance, sigmoid_network, sweep_sizes
 
 __version__: str

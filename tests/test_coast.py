@@ -8,7 +8,7 @@ import chla_helpers as ch
 
 
 def test_the_coast_comes_from_the_scenes(demo):
-    ((source, water),) = ch.coast(demo).items()
+    ((source, water),) = demo.coast().items()
     stations = demo.stations()
     afloat = shapely.contains_xy(water, stations.longitude, stations.latitude)
     assert "scenes" in source and afloat.mean() > 0.9
@@ -23,7 +23,7 @@ def test_without_a_project_only_a_traced_outline_gives_a_coast(tmp_path, monkeyp
     keys = 'timezone = "UTC"\narea = "lake.geojson"\nimagery.source = "earth-engine"'
     (tmp_path / "study.toml").write_text(keys)
     study = ch.load_study(tmp_path / "study.toml", tmp_path)
-    (water,) = ch.coast(study).values()
+    (water,) = study.coast().values()
     assert water.equals(lake)
     assert "needs an Earth Engine project" in capsys.readouterr().out
     assert ch.coast(study.with_settings(area=[9, 47, 9.1, 47.1])) == {}

@@ -17,7 +17,8 @@ from chla_helpers.demo import bay, zhuhai
 from chla_helpers.models import backprop, network
 from chla_helpers.spectra.bands import ZHUHAI1
 from chla_helpers.zhuhai import atmosphere, calibration, sweep
-from chla_helpers.zhuhai.delivery import surface_reflectance
+from chla_helpers.zhuhai.delivery import read_delivery, surface_reflectance
+from chla_helpers.zhuhai.screening import correlation_method
 
 IMAGED = "2022-07-20T11:00:00+08:00"
 
@@ -46,7 +47,7 @@ def folder(delivery, tmp_path):
 def opened(folder, table=None, time=IMAGED, **csv_options):
     path = folder.parent / "table.csv"
     (zhuhai.calibration() if table is None else table).to_csv(path, **csv_options)
-    return ch.read_delivery(folder, path, time=time)
+    return read_delivery(folder, path, time=time)
 
 
 def metadata_of(folder):
@@ -379,9 +380,9 @@ def test_the_papers_rule_for_the_kind_of_correlation(cube):
     table = ch.normality(cube)
     assert table.W["B1"] == pytest.approx(stats.shapiro(cube.B1)[0])
     assert table.skewness["B1"] == pytest.approx(stats.skew(cube.B1, bias=False))
-    assert ch.correlation_method(table) == "pearson"
+    assert correlation_method(table) == "pearson"
     cube.loc[0, "B4"] = 5
-    assert ch.correlation_method(ch.normality(cube)) == "spearman"
+    assert correlation_method(ch.normality(cube)) == "spearman"
 
 
 def test_the_sweep_screens_inside_its_folds_so_noise_scores_no_skill(cube):

@@ -9,7 +9,6 @@ from notebook_code import definitions
 from scipy import stats
 from trend_records import MANY_BASELINES, ONE_BASELINE, UNSTATED_BASELINES, record, share_reported
 
-import chla_helpers as ch
 from chla_helpers.maps.series import OUTSIDE, TOO_FEW
 
 DATES = pd.date_range("2017-01-03", "2025-12-31", freq="10D")
@@ -22,9 +21,9 @@ def cells():
     return definitions(9)
 
 
-def area(dates, estimate, status=ch.CLEAR, scum=False):
+def area(dates, estimate, status="clear", scum=False):
     rows = pd.DataFrame({"date": pd.to_datetime(dates), "estimate": estimate, "status": status})
-    rows["estimate"] = rows.estimate.where(rows.status == ch.CLEAR)
+    rows["estimate"] = rows.estimate.where(rows.status == "clear")
     return rows.assign(zone="Bay", lower_bound=scum, low=rows.estimate / 2, high=rows.estimate * 2)
 
 
@@ -128,7 +127,7 @@ def test_a_stated_baseline_explains_a_step_on_another_date(cells):
         (area(DATES[:1], 5.0), "record too short to tell (needs 6 years)"),
         (area(DATES[DATES.year > 2020], 5.0), "record too short to tell (needs 6 years)"),
         (area(DATES[::30], 5.0), "too few scenes to tell"),
-        (area(DATES, 5.0, np.where(DATES.month == 7, ch.CLEAR, TOO_FEW)), "too cloudy to tell"),
+        (area(DATES, 5.0, np.where(DATES.month == 7, "clear", TOO_FEW)), "too cloudy to tell"),
         (area(DATES, 5.0, OUTSIDE), "outside the scenes"),
         (area(DATES, np.nan), "too often under scum to tell"),
         (

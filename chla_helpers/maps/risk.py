@@ -24,21 +24,6 @@ def in_bloom(series: pd.DataFrame) -> pd.Series:
     return series.state == series.parameter.map(bloom_word)
 
 
-def in_own_words(table: pd.DataFrame, parameter: str) -> pd.DataFrame:
-    """A table whose headers say "bloom" only if the parameter is Chl-a.
-
-    Parameters
-    ----------
-    table : pandas.DataFrame
-    parameter : str
-
-    Returns
-    -------
-    pandas.DataFrame
-    """
-    return table.rename(columns=lambda name: name.replace("bloom", bloom_word(parameter)))
-
-
 def bloom_risk(
     series: pd.DataFrame, threshold: float | None = None, today: date | None = None
 ) -> pd.DataFrame:

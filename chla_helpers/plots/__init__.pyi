@@ -1,4 +1,4 @@
-from .geography import draw, flag_legend, flag_picture, frame, mark, outline
+from .geography import draw, draw_flags, frame, mark
 from .interactive import dates_map, layer_map, picture_layer
 from .maps import change_map, map_grid, true_colour
 from .scores import (

@@ -147,3 +147,9 @@ def outline(ax: Axes, scene: xr.Dataset, areas: Mapping[str, shapely.Geometry]) 
 
 def shape_ratio(scene: xr.Dataset) -> float:
     return float(np.clip(scene.sizes["y"] / scene.sizes["x"], 0.45, 1.5))
+
+
+def draw_flags(ax: Axes, scene: xr.Dataset, flags: np.ndarray) -> None:
+    """Over a picture, with their key under the figure."""
+    draw(ax, scene, flag_picture(flags))
+    ax.figure.legend(handles=flag_legend([flags]), loc="outside lower center", ncols=3)

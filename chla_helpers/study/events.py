@@ -3,7 +3,6 @@
 from typing import Literal
 
 import pandas as pd
-import shapely
 import xarray as xr
 
 from ..core.errors import ChlaError
@@ -100,42 +99,3 @@ def event_maps(
             kept = study.out.keep(path, f"{name}_{row.date:%Y-%m-%d}")
             maps[f"{title} ({remark})"] = open_map(kept, longest_side)
     return maps
-
-
-def samples_on(samples: pd.DataFrame, maps: MapsByTitle) -> dict[str, pd.DataFrame]:
-    """Pick the samples that were taken on each map's day and have a position.
-
-    Parameters
-    ----------
-    samples : pandas.DataFrame
-        From `read_samples`.
-    maps : dict
-        From `event_maps`.
-
-    Returns
-    -------
-    dict of pandas.DataFrame
-        By the map's title.
-    """
-    placed = samples.dropna(subset="longitude")
-    days = {title: each.date for title, each in maps.items() if not isinstance(each, str)}
-    return {title: placed[placed.date == day] for title, day in days.items()}
-
-
-def samples_by_zone(study: Study) -> dict[str, pd.DataFrame]:
-    """Pick the samples inside each named area, or inside the whole study if it names none.
-
-    Parameters
-    ----------
-    study : Study
-
-    Returns
-    -------
-    dict of pandas.DataFrame
-        By the area's name.
-    """
-    samples = study.samples()
-    return {
-        name: samples[shapely.contains_xy(area, samples.longitude, samples.latitude)]
-        for name, area in study.inputs.areas().items()
-    }

@@ -85,6 +85,13 @@ class Inputs:
         kinds = {"station": "object", "date": "datetime64[ns]", **numbers}
         return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})
 
+    def samples_by_area(self) -> dict[str, pd.DataFrame]:
+        samples = self.samples()
+        return {
+            name: samples[shapely.contains_xy(area, samples.longitude, samples.latitude)]
+            for name, area in self.areas().items()
+        }
+
     def ready_made_ledger(self) -> pd.DataFrame:
         """Every row of the study's `[matchup_table]`, with its bands and its fate."""
         assert self.settings.matchup_table

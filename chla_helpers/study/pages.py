@@ -3,11 +3,9 @@
 import base64
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import date, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo
 
 import jinja2
 import numpy as np
@@ -35,11 +33,7 @@ def render(template: str, study: Study, **values: object) -> str:
         np.format_float_positional, precision=2, fractional=False, trim="-"
     )
     values |= {"title": study.settings.title or study.name, "settings": study.settings}
-    return pages.get_template(template).render(today=local_today(study), **values)
-
-
-def local_today(study: Study) -> date:
-    return datetime.now(ZoneInfo(study.settings.timezone)).date()
+    return pages.get_template(template).render(today=study.today, **values)
 
 
 def _png(figure: "Figure", simulated: bool) -> str:
@@ -73,7 +67,7 @@ def status_page(
     It gives the states of the places in a `zone_series`, and how far to trust the model of that
     `card`. The `figures` go under their headings.
     """
-    risk = bloom_risk(series, today=local_today(study)).reset_index()
+    risk = bloom_risk(series, today=study.today).reset_index()
     if not study.settings.areas:  # its one area goes by the study's name
         risk = risk.replace({"area": {WHOLE_AREA: study.settings.title or study.name}})
     areas = risk.astype(object).where(risk.notna(), None).to_dict("records")

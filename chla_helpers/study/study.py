@@ -1,9 +1,11 @@
 """A study: ask it for any step's result, and it computes or recalls the steps before."""
 
 from dataclasses import dataclass, field, replace
+from datetime import date, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from zoneinfo import ZoneInfo
 
 import pandas as pd
 import shapely
@@ -14,6 +16,7 @@ from ..core.settings import Settings, validated
 from ..core.storage import Cache
 from ..field.positions import POSITION
 from ..imagery.source import Imagery
+from ..imagery.usual_water import usual_water
 from ..imagery.zones import Zones
 from ..matchups.matching import MATCHED_FATES, match, matched_rows
 from ..spectra.parameters import default_threshold, is_chlorophyll
@@ -84,6 +87,10 @@ class Study:
     @cached_property
     def cache(self) -> Cache:
         return Cache(self.workspace / "cache")
+
+    @property
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.settings.timezone)).date()
 
     @property
     def inputs(self) -> Inputs:
@@ -187,6 +194,21 @@ class Study:
             By station: longitude, latitude, the number of samples, and their mean.
         """
         return self.inputs.stations()
+
+    def coast(self) -> dict[str, shapely.Geometry]:
+        """The water for `plots.station_map`, under words that say where it came from.
+
+        It is what the scenes show or, failing that, a traced outline. A box is not traced.
+        """
+        if self.settings.imagery:
+            try:
+                if not (water := usual_water(self.imagery).certain).is_empty:
+                    return {"the water that the study's scenes show": water}
+            except ChlaError as error:
+                print(f"The coast cannot come from the scenes. {error}")
+        if self.settings.area and not (outline := self.inputs.outline()).equals(outline.envelope):
+            return {"the study's outline": outline}
+        return {}
 
     def rainfall(self) -> pd.Series | None:
         """The study's rain record.

@@ -98,6 +98,11 @@ class Delivery:
         scale = float(np.pi * distance**2 / np.cos(np.radians(self.sun[0])))
         return radiance(dn, band) * scale / band.irradiance
 
+    def surface_reflectance(self, dn: Values, band: BandRows, atmosphere: BandRows) -> Values:
+        """Remove the haze, the two-way loss, and the light that bounces between ground and sky."""
+        seen = (self.top_of_atmosphere(dn, band) - atmosphere.haze) / atmosphere.transmittance
+        return seen / (1 + atmosphere.albedo * seen)
+
     def typical_dn(self) -> pd.Series:
         """Each band's median near the centre, which spares reading 32 whole files."""
         centre = replace(self, outline=self.footprint.centroid.buffer(_SAMPLE_DEGREES))
@@ -136,10 +141,10 @@ class Delivery:
             file.update_tags(SENSOR=OHS.name, SENSING_TIME=self.time.isoformat())
             for number, band in enumerate(progress(ZHUHAI1, "Correcting"), 1):
                 dn, rpcs = self.crop(band)
-                top = self.top_of_atmosphere(dn, self.bands.loc[band])
+                surface = self.surface_reflectance(dn, self.bands.loc[band], atmosphere.loc[band])
                 ortho = np.full(grid.shape, np.nan, np.float32)
                 rasterio.warp.reproject(
-                    np.asarray(surface_reflectance(top, atmosphere.loc[band]), np.float32),
+                    np.asarray(surface, np.float32),
                     ortho,
                     rpcs=rpcs,
                     src_crs="EPSG:4326",
@@ -152,24 +157,6 @@ class Delivery:
                 stored = np.clip(np.round(ortho * DN_PER_REFLECTANCE), -4000, 30_000)
                 file.write(np.nan_to_num(stored, nan=_NO_DATA).astype("int16"), number)
         return path
-
-
-def surface_reflectance(top: Values, atmosphere: BandRows) -> Values:
-    """Remove the haze, the two-way loss, and the light that bounces between ground and sky.
-
-    Parameters
-    ----------
-    top : float, array or pandas.Series
-        Top-of-atmosphere reflectance: one band's pixels, or one pixel's bands.
-    atmosphere : pandas.Series or DataFrame
-        That band's row of `atmosphere_of`, or the whole table.
-
-    Returns
-    -------
-    Surface reflectance, shaped like `top`.
-    """
-    seen = (top - atmosphere.haze) / atmosphere.transmittance
-    return seen / (1 + atmosphere.albedo * seen)
 
 
 def _read_rpcs(path: Path) -> RPC:
