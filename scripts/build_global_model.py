@@ -3,6 +3,8 @@
 The noise below was chosen on half of Taiwan's reservoirs. docs/method.md explains each step.
 """
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +15,7 @@ from chla_helpers.models.file_format import StoredModel
 from chla_helpers.models.fitted_network import FittedNetwork
 from chla_helpers.models.global_model import MODEL_FILE, GlobalModel
 from chla_helpers.models.scaling import ScaledRows, Scaling
-from chla_helpers.spectra.features import feature_matrix, water_features, with_subtraction
+from chla_helpers.spectra.features import feature_matrix, water_features
 from chla_helpers.spectra.optics import water_rrs
 
 Matchups = tuple[pd.DataFrame, pd.Series]
@@ -76,7 +78,7 @@ def trained_network(rng: np.random.Generator) -> FittedNetwork:
         starts, rows.inputs, rows.target, steps=600, decay=3e-4, robust_beyond=0.5
     )[-1]
     weights = distil(mean_network(members, len(FEATURES)), rows.inputs, UNITS, rng)
-    names = with_subtraction(FEATURES, "B11")
+    names = [re.sub(r"B\d+A?", r"\g<0>-B11", feature) for feature in FEATURES]
     return FittedNetwork.trained_on(rows, names, weights, log_target=True)
 
 

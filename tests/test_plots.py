@@ -279,13 +279,11 @@ def test_boxes_span_each_groups_quartiles():
 
 
 def test_bars_put_the_first_row_on_top():
-    table = pd.DataFrame({"r2": [0.5, -0.25, None], "coverage": [80, 85, 95]}, index=list("abc"))
-    r2, coverage = ch.plots.bars(table, target={"coverage": 90}).axes
-    assert texts(r2.get_yticklabels()) == ["c", "b", "a"]
-    assert [bar.get_width() for bar in r2.patches] == [0, -0.25, 0.5]
-    assert [to_hex(bar.get_facecolor()) for bar in r2.patches[1:]] == [ORANGE, BLUE]
-    assert texts(r2.texts) == ["not tested", "-0.25", "0.5"]
-    assert not r2.lines and list(coverage.lines[0].get_xdata()) == [90, 90]
+    (ax,) = ch.plots.bars(pd.DataFrame({"rise": [0.5, -0.25, -1e-6]}, index=list("abc"))).axes
+    assert texts(ax.get_yticklabels()) == ["c", "b", "a"]
+    assert [bar.get_width() for bar in ax.patches[1:]] == [-0.25, 0.5]
+    assert [to_hex(bar.get_facecolor()) for bar in ax.patches[1:]] == [ORANGE, BLUE]
+    assert texts(ax.texts) == ["0", "-0.25", "0.5"]
 
 
 def test_intervals_keep_each_measurement_with_its_estimate():

@@ -48,7 +48,7 @@ def test_every_form_agrees_with_double_precision(form):
     inputs = np.vstack([scaled.T, np.ones(COUNT)])
     hidden, output = network.split(fitted.weights, len(features))
     columns = fitted.columns(bands)
-    estimate, oddness = fitted.estimate(columns), fitted.oddness(columns)
+    estimate, oddness = fitted.estimate(columns), fitted.distance(columns)
     expected = output[0, :-1] @ np.tanh(hidden @ inputs) + output[0, -1]
     np.testing.assert_allclose(estimate, expected, atol=1e-4)
     distance = ((fitted.whitening @ inputs) ** 2).sum(axis=0)

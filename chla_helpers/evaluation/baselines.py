@@ -22,8 +22,8 @@ def simple_estimates(X: Rows, y: np.ndarray, held_out: np.ndarray, card: Card) -
         found.loc[test, CONSTANT] = 10 ** logs[~test].mean()
         line = best_line(table[~test], logs[~test], card.sensor)
         found.loc[test, "Best line"] = 10 ** line.logs(table[test])
-    if wide := global_network(card, table):
-        found[GLOBAL] = 10 ** wide.logs(table)
+    if unaided := global_network(card, table):
+        found[GLOBAL] = 10 ** unaided.logs(table)
     factor = conversion("µg/L", card.unit)
     if factor and is_chlorophyll(card.parameter) and card.sensor == MSI.name:
         for name, values in published_estimates(table).items():

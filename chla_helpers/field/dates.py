@@ -55,7 +55,8 @@ def read_times(
     days = read_days(table, stamps, order)
     midnight, timed = (seconds == 0) & matches(text, ".*0.*"), seconds > 0
     in_a_log = timed.groupby([days, table.text("station")], dropna=False).transform("sum") > 3
-    timed |= midnight & ((zones != "") & timed.any() | in_a_log)
+    zoned_among_others = (zones != "") & timed.any()
+    timed |= midnight & (zoned_among_others | in_a_log)
     zones = zones.where(timed, "")
     time = _localise(table, days + pd.to_timedelta(seconds, unit="s"), zones, timezone)
     local_day = time.dt.tz_localize(None).dt.normalize()

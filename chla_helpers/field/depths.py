@@ -8,7 +8,7 @@ from ..core.errors import Unstated
 from ..core.settings import SampleFormat
 from ..spectra.parameters import conversion, simplify, split_unit
 from .cells import each, first_filled, matches, numbers, quantities
-from .fates import KEPT, reject
+from .fates import KEPT, give_fate
 from .headers import VOCABULARY, candidates
 from .tables import Table
 from .values import parameter_names
@@ -24,10 +24,12 @@ def keep_surface(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
     depths, layers = each(table.text("depth"), simplify), each(table.text("layer"), simplify)
     metres = _metres(table, form, rows.fate == KEPT)
     metres = metres.fillna(_metres_in_other_rows(rows, table, form))
-    reject(rows, matches(depths, _SCUM) | matches(layers, _SCUM), "a skim of scum, not the water")
-    reject(rows, ~matches(layers, _SURFACE) | (metres > form.max_depth), DEEP)
-    reject(rows, metres.isna() & ~matches(depths, _SURFACE), DEEP)
-    reject(rows, _under_a_shallower_reading(rows, metres), DEEP)
+    give_fate(
+        rows, matches(depths, _SCUM) | matches(layers, _SCUM), "a skim of scum, not the water"
+    )
+    give_fate(rows, ~matches(layers, _SURFACE) | (metres > form.max_depth), DEEP)
+    give_fate(rows, metres.isna() & ~matches(depths, _SURFACE), DEEP)
+    give_fate(rows, _under_a_shallower_reading(rows, metres), DEEP)
 
 
 def _metres(table: Table, form: SampleFormat, wanted: pd.Series) -> pd.Series:

@@ -8,7 +8,8 @@ from ..core.errors import ChlaError
 KEPT = "kept"
 
 
-def reject(rows: pd.DataFrame, which: pd.Series | np.ndarray | bool, fate: str) -> None:
+def give_fate(rows: pd.DataFrame, which: pd.Series | np.ndarray | bool, fate: str) -> None:
+    """To those of the rows that have none yet."""
     rows.loc[which & (rows.fate == KEPT), "fate"] = fate
 
 

@@ -14,7 +14,7 @@ from ..spectra.parameters import has_word, is_chlorophyll, simplify
 from .cells import matches
 from .dates import read_times
 from .depths import keep_surface
-from .fates import KEPT, kept_rows, mark_repeats, reject
+from .fates import KEPT, give_fate, kept_rows, mark_repeats
 from .positions import POSITION, listed_positions, read_positions, station_key
 from .table_files import read_table
 from .tables import Table
@@ -25,7 +25,7 @@ _BLANK = r"(?i)((field|lab|trip|equipment|method|filter|DI)[\W_]*)?blank[\W\d_]*
 Paths = str | Path | Sequence[str | Path]
 
 
-class Sifted(NamedTuple):
+class SampleRows(NamedTuple):
     rows: pd.DataFrame
     understood: str
 
@@ -75,7 +75,7 @@ def sift_samples(paths: Paths, stations: str | Path | None = None, **options: An
     pandas.DataFrame
         The columns of `read_samples`, and `fate`: "kept", or the first reason to leave the row out.
     """
-    return sift_files(paths, stations, validated(SampleFormat, options, "The sample options")).rows
+    return read_rows(paths, stations, validated(SampleFormat, options, "The sample options")).rows
 
 
 def describe_samples(paths: Paths, stations: str | Path | None = None, **options: Any) -> str:
@@ -92,24 +92,24 @@ def describe_samples(paths: Paths, stations: str | Path | None = None, **options
         The layout, encoding, each column's role, units, zone, a few stations, and unused columns.
     """
     form = validated(SampleFormat, options, "The sample options")
-    return sift_files(paths, stations, form).understood
+    return read_rows(paths, stations, form).understood
 
 
-def sift_files(paths: Paths, stations: str | Path | None, form: SampleFormat) -> Sifted:
+def read_rows(paths: Paths, stations: str | Path | None, form: SampleFormat) -> SampleRows:
     files = [paths] if isinstance(paths, str | Path) else list(paths)
     if not files:
         raise ChlaError("No sample files were given.")
-    sifted = together(sift_table(open_table(path, form), form) for path in files)
-    rows = locate(sifted.rows, stations, form)
+    read = together(rows_of_table(open_table(path, form), form) for path in files)
+    rows = locate(read.rows, stations, form)
     mark_repeats(rows, ["station", "time", "value", *POSITION], "repeats an earlier row")
-    return Sifted(rows, sifted.understood)
+    return SampleRows(rows, read.understood)
 
 
 def open_table(path: str | Path, form: SampleFormat) -> Table:
     return read_table(path, form.columns, form.sheet, form.encoding)
 
 
-def together(parts: Iterable[Sifted]) -> Sifted:
+def together(parts: Iterable[SampleRows]) -> SampleRows:
     """Files whose columns were understood alike are described once."""
     tables, words = zip(*parts, strict=True)
     if len({str(rows.time.dt.tz) for rows in tables}) > 1:
@@ -123,10 +123,12 @@ def together(parts: Iterable[Sifted]) -> Sifted:
         if len(alike) < len(words)
         else []
     )
-    return Sifted(pd.concat(tables, ignore_index=True), "\n".join([*alike.values(), *more]))
+    return SampleRows(pd.concat(tables, ignore_index=True), "\n".join([*alike.values(), *more]))
 
 
-def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = ()) -> Sifted:
+def rows_of_table(
+    table: Table, form: SampleFormat, other_columns: Sequence[str] = ()
+) -> SampleRows:
     is_wide = "value" not in table.stated and not table.layout.only_these
     if (
         is_wide
@@ -144,35 +146,35 @@ def sift_table(table: Table, form: SampleFormat, other_columns: Sequence[str] = 
     rows = rows.assign(file=table.name, line=rows.index, fate=KEPT)
 
     filled = sum(table.cells[header].ne("").to_numpy(int) for header in table.cells)
-    reject(rows, filled < 2, "a note, not a sample")
-    reject(rows, ~is_wanted(table, form), "another parameter")
+    give_fate(rows, filled < 2, "a note, not a sample")
+    give_fate(rows, ~is_wanted(table, form), "another parameter")
     _leave_out_other_kinds(rows, table, form)
     units = add_values(rows, table, form)
     _refuse_blank_repeats(rows, table)
-    reject(rows, rows.time.isna(), "unreadable date or time")
+    give_fate(rows, rows.time.isna(), "unreadable date or time")
     period = pd.Timestamp(form.start), pd.Timestamp(form.end)
-    reject(rows, (rows.date < period[0]) | (rows.date > period[1]), "outside the study period")
+    give_fate(rows, (rows.date < period[0]) | (rows.date > period[1]), "outside the study period")
     keep_surface(rows, table, form)
     keep_best_method(rows, table, form)
     if form.station_pattern:
-        reject(rows, ~rows.station.str.fullmatch(form.station_pattern), "station not selected")
-    return Sifted(rows, describe(table, rows, units, _zones_in_words(rows, zones, form)))
+        give_fate(rows, ~rows.station.str.fullmatch(form.station_pattern), "station not selected")
+    return SampleRows(rows, describe(table, rows, units, _zones_in_words(rows, zones, form)))
 
 
 def _leave_out_other_kinds(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
     """Such as field blanks, and samples of sediment."""
     for name, pattern in form.keep.items():
         kept = matches(table.column(table.named(name)), f"(?is).*(?:{pattern}).*")
-        reject(rows, ~kept, f"not kept by its {name}")
+        give_fate(rows, ~kept, f"not kept by its {name}")
     leave_out = {simplify(name): pattern for name, pattern in table.layout.leave_out.items()}
     for header in table.cells:
         if pattern := leave_out.get(simplify(header), ""):
             column = table.column(header)
             table.used.setdefault("kind of sample", []).append(header)
             for kind in filter(re.compile(pattern).fullmatch, column.unique()):
-                reject(rows, column == kind, f"not a water sample to use ({kind})")
+                give_fate(rows, column == kind, f"not a water sample to use ({kind})")
         if has_word(header, "sample|site|station|location|id|name|type|qc|qa"):
-            reject(rows, matches(table.column(header), _BLANK), "a blank, not a water sample")
+            give_fate(rows, matches(table.column(header), _BLANK), "a blank, not a water sample")
 
 
 def _refuse_blank_repeats(rows: pd.DataFrame, table: Table) -> None:

@@ -8,7 +8,7 @@ from ..core.errors import ChlaError, Unstated
 from ..core.settings import SampleFormat
 from ..spectra.parameters import conversion, is_chlorophyll, kind_of, same_name, split_unit
 from .cells import each, first_filled, is_missing_code, matches, numbers, quantities
-from .fates import KEPT, reject
+from .fates import KEPT, give_fate
 from .headers import method_rank
 from .layouts import PLAIN
 from .tables import Table
@@ -65,11 +65,11 @@ def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str
     own_units = own_units.mask(at_limit, first_filled(limit_units, table.text("limit_unit")))
 
     _reject_qualified(rows, table, qualifiers, form)
-    reject(rows, below & written.isna(), "below detection, with no limit given")
-    reject(rows, written.isna() & matches(text, r".*\d.*"), "unreadable value")
-    reject(rows, written.isna(), "no value")
-    reject(rows, is_missing_code(written), "a missing-value code")
-    reject(rows, written <= 0, "zero or negative value")
+    give_fate(rows, below & written.isna(), "below detection, with no limit given")
+    give_fate(rows, written.isna() & matches(text, r".*\d.*"), "unreadable value")
+    give_fate(rows, written.isna(), "no value")
+    give_fate(rows, is_missing_code(written), "a missing-value code")
+    give_fate(rows, written <= 0, "zero or negative value")
     units = _units(rows, table, form, own_units)
     rows["value"] = written.mask(below, written / 2) * _factors(rows, table, form, units)
     rows["censored"] = below | above
@@ -96,7 +96,7 @@ def _reject_qualified(
                 "bad_qualifiers",
                 unknown,
             )
-        reject(rows, column.isin(bad), "its qualifier marks it as bad")
+        give_fate(rows, column.isin(bad), "its qualifier marks it as bad")
 
 
 def _units(rows: pd.DataFrame, table: Table, form: SampleFormat, own: pd.Series) -> pd.Series:
@@ -113,7 +113,7 @@ def _units(rows: pd.DataFrame, table: Table, form: SampleFormat, own: pd.Series)
     if len(stated) == 1:
         return units.replace("", stated[0])
     if len({conversion(unit, stated[0]) for unit in stated}) > 1:
-        reject(rows, units == "", "no unit, in a file of several")
+        give_fate(rows, units == "", "no unit, in a file of several")
     return units
 
 
@@ -139,7 +139,7 @@ def _factors(rows: pd.DataFrame, table: Table, form: SampleFormat, units: pd.Ser
         raise Unstated(f"{problem} {advice}", "file_unit")
     for unit, factor in factors.items():
         if factor is None:
-            reject(rows, units == unit, f"in another unit ({unit})")
+            give_fate(rows, units == unit, f"in another unit ({unit})")
     return units.map(factors).astype(float)
 
 
@@ -151,4 +151,4 @@ def keep_best_method(rows: pd.DataFrame, table: Table, form: SampleFormat) -> No
     ranks = each(names, method_rank).where(rows.fate == KEPT)
     visit = [rows.station, rows.time, rows.longitude, rows.latitude]
     best = ranks.astype(float).groupby(visit, dropna=False).transform("max")
-    reject(rows, ranks < best, "the visit has a preferred measure of Chl-a")
+    give_fate(rows, ranks < best, "the visit has a preferred measure of Chl-a")

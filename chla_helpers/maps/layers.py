@@ -44,10 +44,10 @@ def map_layers(
 
     def estimated(water: Mapping[str, Band]) -> dict[str, Band]:
         columns = fitted.columns(water)
-        estimate, oddness = fitted.estimate(columns), fitted.oddness(columns)
-        found = {"estimate": estimate, "oddness": oddness}
+        estimate, distance = fitted.estimate(columns), fitted.distance(columns)
+        found = {"estimate": estimate, "distance": distance}
         if fitted.residuals.size:
-            found["low"], found["high"] = fitted.interval(estimate, oddness)
+            found["low"], found["high"] = fitted.interval(estimate, distance)
         return found
 
     layers = _only_where(water, estimated, {band: pixels[band] for band in fitted.inputs})
@@ -56,7 +56,7 @@ def map_layers(
     edge = near((flags >= least) & (flags != flag.SCUM))
     doubts = {
         flag.EDGE: water & edge,
-        flag.UNFAMILIAR: layers.pop("oddness") > 1,
+        flag.UNFAMILIAR: layers.pop("distance") > 1,
         flag.NOT_POSITIVE: layers["estimate"] <= 0,
     }
     to_micrograms = is_chlorophyll(card.parameter) and conversion(card.unit, "µg/L")

@@ -8,7 +8,7 @@ import shapely
 
 from ..core.errors import ChlaError
 from ..core.settings import Matching
-from ..field.fates import KEPT, reject
+from ..field.fates import KEPT, give_fate
 from ..imagery.grids import footprints
 from ..spectra.bands import bands_in
 from ..spectra.flags import CLOUD, FLAGS, GLINT, LAND, NO_DATA, SCUM, is_water
@@ -28,14 +28,14 @@ def match(
 ) -> pd.DataFrame:
     """The ledger: `rows` from `sift_samples`, with a fate and, where matched, a spectrum."""
     ledger = rows.copy()
-    reject(ledger, ledger.longitude.isna(), "no position")
-    reject(ledger, ~ledger.timed & rule.require_times, "no time of day")
+    give_fate(ledger, ledger.longitude.isna(), "no position")
+    give_fate(ledger, ~ledger.timed & rule.require_times, "no time of day")
     _check_axis_order(ledger, granules)
     nearby = overpasses(ledger[ledger.fate == KEPT], granules, rule.window_hours)
     pairs = nearby[nearby.gap_hours.abs() <= rule.window_hours]
     missed = ~ledger.index.isin(pairs["sample"])
-    reject(ledger, missed & ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
-    reject(ledger, missed & ~ledger.date.isin(granules.date), "no overpass")
+    give_fate(ledger, missed & ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
+    give_fate(ledger, missed & ~ledger.date.isin(granules.date), "no overpass")
     points = pairs[["granule", *_POSITION]].drop_duplicates().reset_index(drop=True)
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
@@ -44,11 +44,10 @@ def match(
         best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(best.drop(columns=[*_POSITION, "exact", "same_day"]))
         for flag, words in BLOCKED.items():
-            reject(ledger, ledger["flags"] == flag, words)
-        # `reject` gives a fate to the rows that have none yet, and a match is a fate too.
-        reject(ledger, ledger.index.isin(best.index[best.exact]), MATCHED)
-        reject(ledger, ledger["flags"].notna(), MATCHED_BY_DATE)
-    reject(ledger, True, BLOCKED[NO_DATA])
+            give_fate(ledger, ledger["flags"] == flag, words)
+        give_fate(ledger, ledger.index.isin(best.index[best.exact]), MATCHED)
+        give_fate(ledger, ledger["flags"].notna(), MATCHED_BY_DATE)
+    give_fate(ledger, ledger.fate == KEPT, BLOCKED[NO_DATA])
     nearest = nearby.sort_values("gap_hours", key=abs).groupby("sample").gap_hours.first()
     too_far = nearest.reindex(ledger.index).where(ledger.fate == OUTSIDE_WINDOW)
     ledger["gap_hours"] = too_far.fillna(ledger.get("gap_hours", np.nan))
@@ -84,7 +83,7 @@ def _check_axis_order(ledger: pd.DataFrame, granules: pd.DataFrame) -> None:
     covered = shapely.union_all(footprints(granules.drop_duplicates(["west", "south"])))
     inside = shapely.intersects_xy(covered, ledger.longitude, ledger.latitude)
     swapped = shapely.intersects_xy(covered, ledger.latitude, ledger.longitude)
-    reject(ledger, swapped & ~inside, "longitude and latitude look swapped")
+    give_fate(ledger, swapped & ~inside, "longitude and latitude look swapped")
 
 
 def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:

@@ -12,8 +12,8 @@ from ..core.errors import ChlaError, Unstated
 from ..core.settings import MatchupTable, Preprocessing
 from ..field.cells import numbers
 from ..field.dates import read_times
-from ..field.fates import KEPT, mark_repeats, reject
-from ..field.samples import Sifted, locate, open_table, sift_table, together
+from ..field.fates import KEPT, give_fate, mark_repeats
+from ..field.samples import SampleRows, locate, open_table, rows_of_table, together
 from ..field.table_files import read_table
 from ..field.tables import Table
 from ..imagery.scene_names import band_at
@@ -38,14 +38,14 @@ def read_matchup_table(
     stations: Path | None = None,
     details: Path | None = None,
     sensor: str | None = None,
-) -> Sifted:
+) -> SampleRows:
     """The ledger of a ready-made table: every row, with its bands and its fate."""
-    sifted = together(_rows(_joined(open_table(path, form), details, form), form) for path in paths)
-    rows = locate(sifted.rows, stations, form)
+    read = together(_rows(_joined(open_table(path, form), details, form), form) for path in paths)
+    rows = locate(read.rows, stations, form)
     bands = bands_in(rows)
-    reject(rows, rows[bands].isna().any(axis=1), "a band is missing")
+    give_fate(rows, rows[bands].isna().any(axis=1), "a band is missing")
     if form.require_positive:
-        reject(rows, (rows[bands] <= 0).any(axis=1), "a band is zero or negative")
+        give_fate(rows, (rows[bands] <= 0).any(axis=1), "a band is zero or negative")
     camera = sensor_of(rows, sensor)
     if form.glint_corrected is None and steps.glint and camera.dark in bands:
         raise Unstated(
@@ -61,15 +61,15 @@ def read_matchup_table(
     pixels = preprocess({band: rows[band].to_numpy() for band in bands}, steps, sensor)
     rows = rows.assign(**pixels)
     for flag, words in BLOCKED.items():
-        reject(rows, rows["flags"] == flag, words)
-    reject(rows, rows.station == "", "no station or position")
+        give_fate(rows, rows["flags"] == flag, words)
+    give_fate(rows, rows.station == "", "no station or position")
     if form.image_date:
-        reject(rows, ~(rows.gap_hours.abs() <= 24 * form.max_gap_days), OUTSIDE_WINDOW)
+        give_fate(rows, ~(rows.gap_hours.abs() <= 24 * form.max_gap_days), OUTSIDE_WINDOW)
         rows = rows.sort_values("gap_hours", key=abs, kind="stable")
         mark_repeats(rows, ["station", "time", "value"], "a nearer image shows the same sample")
     if not form.keep_repeats:
         mark_repeats(rows, ["station", "time", "value", *bands], "repeats an earlier row")
-    return Sifted(rows.sort_index().replace({"fate": {KEPT: MATCHED_BY_DATE}}), sifted.understood)
+    return SampleRows(rows.sort_index().replace({"fate": {KEPT: MATCHED_BY_DATE}}), read.understood)
 
 
 def _joined(table: Table, details: Path | None, form: MatchupTable) -> Table:
@@ -87,9 +87,9 @@ def _joined(table: Table, details: Path | None, form: MatchupTable) -> Table:
     return replace(table, cells=cells, used={})
 
 
-def _rows(table: Table, form: MatchupTable) -> Sifted:
+def _rows(table: Table, form: MatchupTable) -> SampleRows:
     headers = _headers(table, form)
-    rows, understood = sift_table(table, form, list(headers.values()))
+    rows, understood = rows_of_table(table, form, list(headers.values()))
     spectra = pd.DataFrame(index=rows.index)
     for band, header in headers.items():
         kind = form.reflectance or ("rrs" if has_word(header, "rrs|sr") else "reflectance")
@@ -105,7 +105,7 @@ def _rows(table: Table, form: MatchupTable) -> Sifted:
         only = Table(table.name, table.cells[[header]], {"date": header})
         image_day = read_times(only, form.timezone, form.date_order).date
     gap_hours = (rows.date - image_day).dt.days * 24.0
-    return Sifted(rows.assign(image_date=image_day, gap_hours=gap_hours), understood)
+    return SampleRows(rows.assign(image_date=image_day, gap_hours=gap_hours), understood)
 
 
 def band_columns(table: Table) -> list[tuple[str, str]]:

@@ -308,9 +308,9 @@ def _with_intervals(
         return fitted.changed(
             residuals=np.append(_quantiles(errors, own), _quantiles(usual, 200 - own))
         )
-    oddness = fitted.oddness(fitted.columns(bands))
-    widths = Widths.fitted(logs, oddness, errors)
-    residuals = _quantiles(errors / widths.at(logs, oddness), min(len(logs), STORED_RESIDUALS))
+    distance = fitted.distance(fitted.columns(bands))
+    widths = Widths.fitted(logs, distance, errors)
+    residuals = _quantiles(errors / widths.at(logs, distance), min(len(logs), STORED_RESIDUALS))
     return fitted.changed(widths=widths, residuals=residuals)
 
 

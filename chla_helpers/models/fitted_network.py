@@ -19,7 +19,7 @@ from . import network
 from .scaling import ScaledRows, Scaling
 from .widths import Widths
 
-HANDOVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
+FADES_OVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
 LN_10 = float(np.log(10))
 Array = Annotated[
     np.ndarray,
@@ -28,7 +28,7 @@ Array = Annotated[
 ]
 
 
-class Beyond(Section):
+class SampleRange(Section):
     """In formats 2 and 3: a second output, the global model's, for beyond the samples' range."""
 
     weights: Array  # one for each hidden unit, and a bias
@@ -38,17 +38,17 @@ class Beyond(Section):
 
     def shares(self, logs: Band, ops: ModuleType = np) -> tuple[Band, Band]:
         """From 0 inside the local range to 1 well beyond it: below it, and above it."""
-        below, above = (self.lowest - logs) / HANDOVER, (logs - self.highest) / HANDOVER
+        below, above = (self.lowest - logs) / FADES_OVER, (logs - self.highest) / FADES_OVER
         return ops.minimum(ops.maximum(below, 0.0), 1.0), ops.minimum(ops.maximum(above, 0.0), 1.0)
 
-    def blend(self, local: Band, wide: Band, ops: ModuleType = np) -> Band:
+    def blend(self, local: Band, worldwide: Band, ops: ModuleType = np) -> Band:
         """Logs. The global model only ever moves an estimate further out of the range."""
-        below, above = self.shares(wide, ops)
-        gap = wide - local
+        below, above = self.shares(worldwide, ops)
+        gap = worldwide - local
         return local + below * ops.minimum(gap, 0.0) + above * ops.maximum(gap, 0.0)
 
 
-class Correction(Beyond):
+class Correction(SampleRange):
     """A second output that corrects the first, which is the base with its level."""
 
     bound: float
@@ -74,7 +74,7 @@ class FittedNetwork(Section):
     familiar_within: float
     residuals: Array  # held-out measured minus estimated; log10 for a log target
     widths: Widths | None = None  # the residuals are then those of a width of 1
-    beyond: Correction | Beyond | None = None
+    beyond: Correction | SampleRange | None = None
     global_ceiling: float | None = None  # unused, but part of the hash of formats 2 and 3
 
     @classmethod
@@ -163,14 +163,14 @@ class FittedNetwork(Section):
     def logs(self, bands: Bands) -> np.ndarray:
         return np.log10(self.estimate(self.columns(bands)))
 
-    def oddness(self, columns: list[Band]) -> Band:
+    def distance(self, columns: list[Band]) -> Band:
         """The squared distance from the training set, where 1 is the limit of the familiar."""
         whitening, inputs = _without_zeros(self._matrices[2], columns)
         offsets = whitening @ inputs
         total = np.ones((1, len(whitening)), whitening.dtype) @ (offsets * offsets)
         return total[0] / self.familiar_within
 
-    def interval(self, estimate: Band, oddness: Band, level: float = 0.9) -> tuple[Band, Band]:
+    def interval(self, estimate: Band, distance: Band, level: float = 0.9) -> tuple[Band, Band]:
         if not self.residuals.size:
             raise ChlaError("This model has no intervals yet. Call calibrate on held-out rows.")
         if not 0 < level < 1:
@@ -180,16 +180,16 @@ class FittedNetwork(Section):
             return np.minimum(estimate, np.maximum(estimate + below, 0.0)), estimate + above
         logs = np.log10(estimate)
         if self.widths:
-            width = self.widths.at(logs, oddness)
+            width = self.widths.at(logs, distance)
             below, above = width * below, width * above
         if self.beyond:
             outside = sum(self.beyond.shares(logs))
-            wide_below, wide_above = _tails(self.beyond.residuals, level)
+            global_below, global_above = _tails(self.beyond.residuals, level)
             # Water above the samples is at least as surely high as their highest.
             from_top = below + np.minimum(self.beyond.highest - logs, 0.0)
-            below = below + outside * np.minimum(wide_below - below, 0.0)
+            below = below + outside * np.minimum(global_below - below, 0.0)
             below = np.where(logs > self.beyond.highest, np.maximum(below, from_top), below)
-            above = above + outside * np.maximum(wide_above - above, 0.0)
+            above = above + outside * np.maximum(global_above - above, 0.0)
         return estimate * np.exp(below * LN_10), estimate * np.exp(above * LN_10)
 
 

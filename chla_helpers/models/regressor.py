@@ -81,7 +81,7 @@ class Model(RegressorMixin, BaseEstimator):
         return {name: X[name].to_numpy() for name in needed}
 
     def _apply(self, X: Rows, step: Callable[[FittedNetwork, list], np.ndarray]) -> np.ndarray:
-        """Each row's estimate or oddness."""
+        """Each row's estimate or distance."""
         bands = _in_reflectance(self._columns(X))
         fitted = self.network_for(bands)
 
@@ -121,8 +121,8 @@ class Model(RegressorMixin, BaseEstimator):
         -------
         low, high : numpy.ndarray
         """
-        oddness = self._apply(X, FittedNetwork.oddness)
-        return self.predictor_.interval(self.predict(X), oddness, level)
+        distance = self._apply(X, FittedNetwork.distance)
+        return self.predictor_.interval(self.predict(X), distance, level)
 
     def unfamiliar(self, X: Rows) -> np.ndarray:
         """Find the spectra that are unlike the training set.
@@ -136,7 +136,7 @@ class Model(RegressorMixin, BaseEstimator):
         -------
         numpy.ndarray of bool
         """
-        return self._apply(X, FittedNetwork.oddness) > 1
+        return self._apply(X, FittedNetwork.distance) > 1
 
     @property
     def hash(self) -> str:

@@ -194,11 +194,7 @@ def boxes(
         for box, name in zip(drawn["boxes"], groups, strict=True):
             box.set_facecolor(ORANGE if name == highlight else "#b9d7ea")
         ax.set_ylabel(_metric_label(metric, unit))
-    places = range(1, len(groups) + 1)
-    if wide and by == "algorithm":
-        axes[-1].set_xticks(places, list(groups), rotation=45, ha="right")
-    else:
-        axes[-1].set_xticks(places, list(groups))
+    axes[-1].set_xticks(range(1, len(groups) + 1), list(groups), size=8)
     if by == "hidden":
         axes[-1].set_xlabel("Hidden units")
     return figure
@@ -212,15 +208,13 @@ def _metric_label(column: str, unit: str) -> str:
 
 
 @styled()
-def bars(table: pd.DataFrame, target: Mapping[str, float] | None = None) -> Figure:
+def bars(table: pd.DataFrame) -> Figure:
     """A panel of horizontal bars for each column of a table.
 
     Parameters
     ----------
     table : pandas.DataFrame
-        A bar for each row, with the first on top. A missing value reads "not tested".
-    target : mapping of str to float, optional
-        By column, a goal to mark with a line.
+        A bar for each row, with the first on top.
 
     Returns
     -------
@@ -230,13 +224,10 @@ def bars(table: pd.DataFrame, target: Mapping[str, float] | None = None) -> Figu
         1, table.shape[1], 3.3 + 2 / table.shape[1], 0.9 + 0.28 * len(table), sharey=True
     )
     for ax, (name, values) in zip(axes, table[::-1].items(), strict=True):
-        texts = ["not tested" if pd.isna(value) else f"{value:.3g}" for value in values]
         colours, names = np.where(values < 0, ORANGE, BLUE), list(map(str, values.index))
-        drawn = ax.barh(range(len(names)), values.fillna(0), color=colours, tick_label=names)
-        ax.bar_label(drawn, texts, padding=2, size=8, bbox={"color": "white", "pad": 0})
-        ax.set_xlabel(LABELS.get(str(name), str(name)))
+        drawn = ax.barh(range(len(names)), values, color=colours, tick_label=names)
+        ax.bar_label(drawn, fmt=lambda value: f"{round(value, 3):zg}", padding=2, size=8)
+        ax.set_xlabel(str(name))
         ax.margins(x=0.2)
         ax.locator_params("x", nbins=4)
-        if target and name in target:
-            ax.axvline(target[str(name)], color=RED, linestyle="--", linewidth=1)
     return figure

@@ -82,11 +82,6 @@ def evaluate(features: Iterable[str], bands: Bands) -> list[Band]:
     ]
 
 
-def with_subtraction(features: Iterable[str], band: str) -> list[str]:
-    """The same features, of each band less `band`."""
-    return [re.sub(r"B\d+A?", rf"\g<0>-{band}", feature) for feature in features]
-
-
 def without_subtraction(features: Iterable[str]) -> list[str]:
     return [re.sub(r"-B\d+A?", "", feature) for feature in features]
 

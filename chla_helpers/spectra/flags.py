@@ -145,7 +145,8 @@ def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) ->
 
 def flags_only(scene: Bands, steps: Preprocessing, sensor: str) -> Band:
     """The flags from just the bands that decide them, which is cheaper."""
-    _, _, *deciding = sensor_of(scene, sensor)
+    camera = sensor_of(scene, sensor)
+    deciding = [camera.red, camera.green, camera.blue, camera.nir, camera.dark]
     needed = {name: scene[name] for name in [*deciding, *MASK_LAYERS] if name in scene}
     return preprocess(needed, steps, sensor)["flags"]
 

@@ -17,7 +17,7 @@ from ..field.fates import KEPT, kept_rows
 from ..field.outlines import read_outline
 from ..field.positions import POSITION, listed_positions, station_key
 from ..field.records import read_rainfall, read_sightings
-from ..field.samples import Sifted, sift_files
+from ..field.samples import SampleRows, read_rows
 from ..imagery.zones import simplified
 from ..matchups.matching import MATCHED_FATES
 from ..matchups.ready_made import read_matchup_table
@@ -55,11 +55,11 @@ class Inputs:
             form = form.model_copy(update={"start": None, "end": None})
         return self._cached_rows(form)
 
-    def _job(self, form: Samples) -> tuple[list, Callable[[], Sifted]]:
+    def _job(self, form: Samples) -> tuple[list, Callable[[], SampleRows]]:
         """The key of a section's rows, and how to read them."""
         paths, stations = self.files.find(*form.files), self.files.optional(form.stations)
         if not isinstance(form, MatchupTable):
-            return [fingerprint(*paths, stations), form], partial(sift_files, paths, stations, form)
+            return [fingerprint(*paths, stations), form], partial(read_rows, paths, stations, form)
         details = self.files.optional(form.details)
         steps, sensor = self.settings.preprocessing, self.settings.sensor
         read = partial(read_matchup_table, paths, form, steps, stations, details, sensor)

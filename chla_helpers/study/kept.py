@@ -12,7 +12,7 @@ FILE_NAME = "kept-settings.json"
 Key = tuple[str, ...]  # such as ("bloom_threshold",) or ("matching", "window_hours")
 
 
-class Kept(Section):
+class KeptSetting(Section):
     key: Key
     value: JsonValue
     in_place_of: JsonValue  # the study file's. Once that is edited, the file counts again
@@ -21,7 +21,7 @@ class Kept(Section):
         return f"{'.'.join(self.key)} = {self.value!r}"
 
 
-_FILE = TypeAdapter(list[Kept])
+_FILE = TypeAdapter(list[KeptSetting])
 
 
 def value_of(settings: Settings, key: Key) -> JsonValue:
@@ -29,16 +29,20 @@ def value_of(settings: Settings, key: Key) -> JsonValue:
     return value if len(key) == 1 else (value or {}).get(key[1])
 
 
-def write_kept(folder: Path, keys: set[Key], changed: Settings, in_file: Settings) -> list[Kept]:
+def write_kept(
+    folder: Path, keys: set[Key], changed: Settings, in_file: Settings
+) -> list[KeptSetting]:
     pairs = {key: (value_of(changed, key), value_of(in_file, key)) for key in sorted(keys)}
     kept = [
-        Kept(key=key, value=new, in_place_of=old) for key, (new, old) in pairs.items() if new != old
+        KeptSetting(key=key, value=new, in_place_of=old)
+        for key, (new, old) in pairs.items()
+        if new != old
     ]
     write_bytes(folder / FILE_NAME, _FILE.dump_json(kept, indent=2))
     return kept
 
 
-def read_kept(folder: Path | None, in_file: Settings) -> list[Kept]:
+def read_kept(folder: Path | None, in_file: Settings) -> list[KeptSetting]:
     if folder is None or not (path := folder / FILE_NAME).is_file():
         return []
     try:
@@ -48,7 +52,7 @@ def read_kept(folder: Path | None, in_file: Settings) -> list[Kept]:
         raise ChlaError(f"{path} is damaged. Delete it, and keep the settings again.") from None
 
 
-def as_changes(kept: list[Kept]) -> dict[str, object]:
+def as_changes(kept: list[KeptSetting]) -> dict[str, object]:
     """As `with_settings` takes them."""
     changes: dict = {}
     for each in kept:

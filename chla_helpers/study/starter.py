@@ -19,7 +19,7 @@ from ..core.words import counted
 from ..field.fates import KEPT
 from ..field.outlines import read_outline, solar_zone
 from ..field.positions import POSITION
-from ..field.samples import Sifted, open_table, sift_files
+from ..field.samples import SampleRows, open_table, read_rows
 from ..field.table_files import read_table
 from ..imagery.scene_check import check_scene
 from ..matchups.matching import MATCHED_FATES
@@ -95,23 +95,23 @@ class _Draft:
             self.top["timezone"] = self.ask(question, "--timezone")
         if not is_chlorophyll(self.top.get("parameter", "Chl-a")) and "unit" not in self.top:
             self._name_the_parameter(self.top["parameter"])
-        rows, understood = settle(self._sift, self._answered_of_samples, self.ask)
+        rows, understood = settle(self._rows, self._answered_of_samples, self.ask)
         if rows.longitude.isna().all() and self.section == "samples":
             self._ask_for_positions()
-            rows, understood = settle(self._sift, self._answered_of_samples, self.ask)
+            rows, understood = settle(self._rows, self._answered_of_samples, self.ask)
         kept = rows[rows.fate.isin([KEPT, *MATCHED_FATES])]
         self.summary += [understood, *self._extent(kept)]
         left_out = rows.fate.drop(kept.index).value_counts()
         self.summary += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
 
-    def _sift(self) -> Sifted:
+    def _rows(self) -> SampleRows:
         keys = {key: self.top[key] for key in _TOP_LEVEL - {"area"} if key in self.top} | self.table
         path, stations = Path(keys["files"]), keys.get("stations")
         if self.section == "samples":
             own = {key: value for key, value in keys.items() if key in Samples.model_fields}
             table = open_table(path, validated(Samples, own, "The answers"))
             if len(band_columns(table)) < FEWEST_BANDS:
-                return sift_files(path, stations, validated(Samples, keys, "The answers"))
+                return read_rows(path, stations, validated(Samples, keys, "The answers"))
             self.section = "matchup_table"
             self.summary.append("It has band columns, so it is taken as ready-made matchups.")
         form = validated(MatchupTable, keys, "The answers")

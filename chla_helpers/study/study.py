@@ -23,7 +23,7 @@ from ..spectra.parameters import default_threshold, is_chlorophyll
 from .files import Files
 from .folders import output_folder
 from .inputs import Inputs
-from .kept import Kept, Key, write_kept
+from .kept import KeptSetting, Key, write_kept
 from .outputs import Outputs
 
 # These and the imports inside methods keep the first notebooks from waiting for scikit-learn.
@@ -72,7 +72,7 @@ class Study:
     path: Path  # of the study file
     workspace: Path
     in_file: Settings  # as the study file has them
-    kept: list[Kept] = field(default_factory=list)
+    kept: list[KeptSetting] = field(default_factory=list)
     changed_keys: frozenset[Key] = frozenset()  # by `with_settings`
 
     def __repr__(self) -> str:
