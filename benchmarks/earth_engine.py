@@ -61,7 +61,7 @@ def main() -> None:
         Server(hong_kong_granules(days)) as stand_in,
         tempfile.TemporaryDirectory() as workspace,
         mock.patch.object(server, "_pixels", rough_pixels),
-        mock.patch("chla_helpers.imagery.earth_engine.check._compare"),
+        mock.patch("chla_helpers.imagery.earth_engine.archive._compare"),
         mock.patch("chla_helpers.imagery.earth_engine.archive.LONG_JOB", 1),
         contextlib.redirect_stdout(Announcements()),
     ):

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 import chla_helpers as ch
-from chla_helpers.maps.layers import map_layers
-from chla_helpers.maps.states import states_of
-from chla_helpers.maps.sums import layers_to_sum
+from chla_helpers.maps.layers import layers_to_sum, map_layers
+from chla_helpers.maps.series import states_of
 from chla_helpers.spectra import flags as flag
 from chla_helpers.spectra.bands import SENTINEL2
 from chla_helpers.spectra.optics import water_rrs

@@ -8,7 +8,7 @@ import pandas as pd
 from measure import markdown
 
 import chla_helpers as ch
-from chla_helpers.evaluation.formulas import published_estimates
+from chla_helpers.evaluation.baselines import published_estimates
 from chla_helpers.evaluation.metrics import LABELS
 from chla_helpers.plots.style import log_x_axis, panels, styled
 

@@ -86,7 +86,7 @@ def hundred_dates(root: Path) -> None:
             ch.zone_series(study.mapper(), study.zones(), study.imagery.days, 10, 0.2)
 
     together = seconds(partial(series, "together"))
-    with mock.patch("chla_helpers.core.parallel.min", lambda *_: 1, create=True):
+    with mock.patch("chla_helpers.core.runtime.min", lambda *_: 1, create=True):
         in_turn = seconds(partial(series, "in turn"))
     print(f"100 dates at 100 ms a request: {together:.0f} s, or {in_turn:.0f} s one after another")
 

@@ -22,7 +22,7 @@ from measure import CHLA, in_process, machine, markdown, seconds
 from notebook_code import definitions
 
 import chla_helpers as ch
-from chla_helpers.evaluation.diagnostics import learning_curve
+from chla_helpers.evaluation.validation import learning_curve
 
 
 def time_functions(folder: Path) -> dict[str, tuple[float, float]]:

@@ -15,9 +15,9 @@ from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 import chla_helpers as ch
-from chla_helpers.optimizers.by_name import RIVALS
+from chla_helpers.optimizers.rivals import RIVALS
 from chla_helpers.spectra.bands import ZHUHAI1
-from chla_helpers.zhuhai import sweep as sizes
+from chla_helpers.zhuhai import screening as sizes
 
 
 def normalised(rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,11 +10,9 @@ import pandas as pd
 
 import chla_helpers as ch
 from chla_helpers.models import backprop, network
-from chla_helpers.models.distil import distil, mean_network
-from chla_helpers.models.file_format import StoredModel
+from chla_helpers.models.backprop import ScaledRows, Scaling, distil, mean_network
 from chla_helpers.models.fitted_network import FittedNetwork
-from chla_helpers.models.global_model import MODEL_FILE, GlobalModel
-from chla_helpers.models.scaling import ScaledRows, Scaling
+from chla_helpers.models.regressor import MODEL_FILE, GlobalModel, StoredModel
 from chla_helpers.spectra.features import feature_matrix, water_features
 from chla_helpers.spectra.optics import water_rrs
 

@@ -27,6 +27,12 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def parana_scenes(data):
+    assert len(paths := sorted(data.glob("parana/*.tif"))) == 8
+    return paths
+
+
+@pytest.fixture(scope="session")
 def workspace(tmp_path_factory):
     return tmp_path_factory.mktemp("workspace")
 

@@ -4,7 +4,7 @@ import nbformat
 from bs4 import BeautifulSoup
 
 from chla_helpers.cli import runner
-from chla_helpers.cli.report import write_report
+from chla_helpers.cli.runner import write_report
 
 
 def report_of(study, cells_by_name):

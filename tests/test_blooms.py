@@ -15,7 +15,7 @@ from scene_maker import write_raster
 
 import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
-from chla_helpers.imagery.zones import Zones
+from chla_helpers.imagery.grids import Zones
 from chla_helpers.spectra import flags as flag
 
 

@@ -11,7 +11,7 @@ import shapely
 from colab_stand_in import in_colab
 
 import chla_helpers as ch
-from chla_helpers.cli.report import write_report
+from chla_helpers.cli.runner import write_report
 
 SAMPLES = """Lake survey
 Site;Date;Lat;Lon;Chl-a (mg/L)

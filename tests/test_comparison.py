@@ -10,8 +10,8 @@ from notebook_code import definitions
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
 from chla_helpers.evaluation import comparison
-from chla_helpers.evaluation.formulas import published_estimates
-from chla_helpers.evaluation.ranking import holm
+from chla_helpers.evaluation.baselines import published_estimates
+from chla_helpers.evaluation.comparison import holm
 from chla_helpers.spectra.optics import water_rrs
 
 BUDGET = {"runs": 3, "hidden": 4, "epochs": 5, "pop_size": 10, "steps": 50}

@@ -15,9 +15,11 @@ from served import demo_granules, hong_kong_granules
 
 import chla_helpers as ch
 from chla_helpers.imagery import shadow
-from chla_helpers.imagery.earth_engine import failures, limits, session
-from chla_helpers.imagery.earth_engine.pixels import Pixels
-from chla_helpers.imagery.earth_engine.project import find_project
+from chla_helpers.imagery.earth_engine import service as failures
+from chla_helpers.imagery.earth_engine import service as limits
+from chla_helpers.imagery.earth_engine import service as session
+from chla_helpers.imagery.earth_engine.queries import Pixels
+from chla_helpers.imagery.earth_engine.service import find_project
 from chla_helpers.imagery.grids import Grid
 
 DAY = "2022-09-10"
@@ -301,7 +303,7 @@ def test_a_transport_error_never_shows_its_text():
 def test_the_project_comes_from_the_form_then_a_secret_then_the_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("EE_PROJECT_ID", "from-environment")
     assert find_project(None) == "from-environment"
-    monkeypatch.setattr("chla_helpers.core.colab.secret", {"EE_PROJECT_ID": "from-secret"}.get)
+    monkeypatch.setattr("chla_helpers.core.runtime.secret", {"EE_PROJECT_ID": "from-secret"}.get)
     assert find_project(None) == "from-secret"
     study = ch.load_study("hong-kong", tmp_path, "from-form")
     assert find_project(study.settings.imagery.project) == "from-form"

@@ -18,8 +18,9 @@ from served import demo_granules, under_cloud
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
-from chla_helpers.imagery.earth_engine import archive, limits
-from chla_helpers.imagery.usual_water import usual_water
+from chla_helpers.imagery.earth_engine import archive
+from chla_helpers.imagery.earth_engine import service as limits
+from chla_helpers.imagery.source import usual_water
 
 DAY = "2022-09-10"
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from chla_helpers.models.fast_tanh import tanh_in_place
+from chla_helpers.models.network import tanh_in_place
 
 
 def test_it_agrees_with_double_precision_at_every_size():

@@ -13,10 +13,13 @@ from scene_maker import write_raster
 from scipy import ndimage, stats
 
 import chla_helpers as ch
-from chla_helpers.demo import bay, zhuhai
+from chla_helpers.demo import bay
+from chla_helpers.demo import files as zhuhai
 from chla_helpers.models import backprop, network
 from chla_helpers.spectra.bands import ZHUHAI1
-from chla_helpers.zhuhai import atmosphere, calibration, sweep
+from chla_helpers.zhuhai import delivery as atmosphere
+from chla_helpers.zhuhai import delivery as calibration
+from chla_helpers.zhuhai import screening as sweep
 from chla_helpers.zhuhai.delivery import read_delivery, surface_reflectance
 from chla_helpers.zhuhai.screening import correlation_method
 
@@ -109,7 +112,7 @@ def test_impossible_reflectance_is_refused_until_the_column_is_right(
 
 def test_bright_cloud_is_possible_reflectance(folder, delivery):
     black, per_dn = (delivery.top_of_atmosphere(dn, delivery.bands.loc["B27"]) for dn in (0, 1))
-    cloud = np.full(zhuhai.SHAPE, (1.1 - black) / (per_dn - black)).astype("uint16")
+    cloud = np.full(zhuhai.DELIVERY_SHAPE, (1.1 - black) / (per_dn - black)).astype("uint16")
     tifffile.imwrite(next(folder.glob("*_B27.tif")), cloud)
     assert_same_calibration(opened(folder), delivery)
 
@@ -218,7 +221,9 @@ def test_top_of_atmosphere_reflectance_by_hand(delivery):
 @pytest.mark.parametrize("band", ["B1", "B8", "B13", "B17", "B27"])
 def test_water_reflectance_is_recovered_within_0_003(scene, band):
     open_water = ndimage.binary_erosion(~bay.land(), iterations=3)
-    error = (scene[band] - zhuhai.surface(zhuhai.DATES[0], ZHUHAI1[band])).values[open_water]
+    error = (
+        scene[band] - zhuhai.surface_with_ponds(zhuhai.DELIVERY_DATES[0], ZHUHAI1[band])
+    ).values[open_water]
     assert np.isfinite(error).mean() > 0.9 and np.nanpercentile(abs(error), 99) < 0.003
 
 
@@ -292,7 +297,10 @@ def test_an_incomplete_delivery_or_calibration_is_named(delivery, folder):
 
 
 def test_envi_reflectance_goes_through_the_same_matching(demo, tmp_path):
-    cube = {band: zhuhai.surface(zhuhai.DATES[0], nm) * 1e4 for band, nm in ZHUHAI1.items()}
+    cube = {
+        band: zhuhai.surface_with_ponds(zhuhai.DELIVERY_DATES[0], nm) * 1e4
+        for band, nm in ZHUHAI1.items()
+    }
     corner = bay.GRID.transform * (0, 0)
     path = write_raster(
         tmp_path / "flaash_20220721.dat", cube, "int16", False, 40, corner=corner, driver="ENVI"

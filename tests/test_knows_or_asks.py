@@ -11,8 +11,7 @@ from scene_maker import WATER, water_dn, write_raster
 
 import chla_helpers as ch
 from chla_helpers.core.errors import Unstated
-from chla_helpers.study.questions import as_setting
-from chla_helpers.study.starter import propose
+from chla_helpers.study.starter import as_setting, propose
 
 
 @pytest.fixture

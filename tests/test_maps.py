@@ -12,8 +12,8 @@ from scene_maker import water_dn, write_raster
 import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
 from chla_helpers.demo import bay
-from chla_helpers.imagery.zones import Zones
-from chla_helpers.maps import from_archive as mapper_module
+from chla_helpers.imagery.grids import Zones
+from chla_helpers.maps import mapping as mapper_module
 from chla_helpers.spectra.flags import CLOUD, LAND, UNFAMILIAR, is_water
 
 

@@ -16,7 +16,7 @@ from scene_maker import CORNER, write_raster
 
 import chla_helpers as ch
 from chla_helpers.imagery.scenes import LocalScene
-from chla_helpers.maps import from_archive
+from chla_helpers.maps import mapping as from_archive
 from chla_helpers.models.ensemble import ChlaRegressor
 
 notebook = definitions(9)

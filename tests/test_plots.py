@@ -12,7 +12,7 @@ from notebook_code import definitions
 from numpy.testing import assert_allclose
 
 import chla_helpers as ch
-from chla_helpers.plots.geography import FILLS
+from chla_helpers.plots.maps import FILLS
 from chla_helpers.plots.style import BLUE, ORANGE, RED
 from chla_helpers.spectra.flags import CLOUD, GLINT, LAND, SCUM, UNFAMILIAR
 

@@ -18,13 +18,9 @@ from scene_maker import CORNER, WATER, shore_dn, water_dn, write_raster
 import chla_helpers as ch
 from chla_helpers.core.errors import Unstated
 from chla_helpers.core.settings import Imagery, Preprocessing
-from chla_helpers.imagery.grids import Grid
-from chla_helpers.imagery.scene_check import check_scene
-from chla_helpers.imagery.scene_files import describe_scene
-from chla_helpers.imagery.scene_options import SceneOptions
-from chla_helpers.imagery.scene_pixels import read_bands
-from chla_helpers.imagery.scene_scaling import calibrated
-from chla_helpers.imagery.zones import Zones
+from chla_helpers.imagery.grids import Grid, Zones
+from chla_helpers.imagery.scene_files import describe_scene, read_bands
+from chla_helpers.imagery.scenes import SceneOptions, calibrated, check_scene
 from chla_helpers.spectra.flags import LAND
 
 BROWSER = "2021-09-10-00_00_2021-09-10-23_59_Sentinel-2_L2A"
@@ -155,8 +151,8 @@ def test_twelve_unnamed_bands_from_the_top_of_the_atmosphere(tmp_path):
     assert "top of the atmosphere" in question("bands", lambda: ch.open_scene(path))
 
 
-def test_real_bands_in_other_orders(tmp_path, data):
-    for source in data.glob("parana/*.tif"):
+def test_real_bands_in_other_orders(tmp_path, data, parana_scenes):
+    for source in parana_scenes:
         with rasterio.open(source) as file:
             values = file.read(masked=True).filled(0)
         bands = dict(zip(WITHOUT_B9, values, strict=True))

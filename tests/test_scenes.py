@@ -185,10 +185,10 @@ def test_a_doubtful_scene_is_refused_with_the_way_out(tmp_path, make, options, m
         ch.open_scene(make(tmp_path / "s.tif"), **options)
 
 
-def test_real_scenes(data):
+def test_real_scenes(data, parana_scenes):
     with pytest.raises(ch.ChlaError, match="offset = -1000"):
         ch.open_scene(data / "parana/20230511.tif")
-    for path in data.glob("parana/*.tif"):
+    for path in parana_scenes:
         with rasterio.open(path) as file:
             expected = (file.read(3)[100, 100] - 1000.0) / 1e4
         assert float(ch.open_scene(path, offset=-1000).B3[100, 100]) == pytest.approx(expected)

@@ -7,9 +7,9 @@ import pytest
 from scipy import stats
 
 import chla_helpers as ch
-from chla_helpers.models.weight_search import WeightProblem
+from chla_helpers.models.bp import WeightProblem
 from chla_helpers.optimizers import saeo
-from chla_helpers.optimizers.by_name import RIVALS
+from chla_helpers.optimizers.rivals import RIVALS
 
 X_I, BEST, OTHER = np.array([1.0, 2.0]), np.array([3.0, -2.0]), np.array([5.0, 0.0])
 

@@ -14,7 +14,7 @@ from scene_maker import CORNER, water_dn, write_raster
 
 import chla_helpers as ch
 from chla_helpers.core import storage
-from chla_helpers.study import folders
+from chla_helpers.study import workspace as folders
 
 LAKE = 'timezone = "UTC"\nsamples.files = "s.csv"\nimagery.files = "scenes/*.tif"\n'
 (LON,), (LAT,) = rasterio.warp.transform(

@@ -36,7 +36,7 @@ def run(
     quick: Annotated[bool, typer.Option("--quick", help="Use a small training budget.")] = False,
 ) -> None:
     """Execute the notebooks that the study has inputs for, and write a report."""
-    from ..study.loading import built_in_studies, load_study
+    from ..study.study import built_in_studies, load_study
     from .runner import run_study
 
     if quick:
@@ -121,9 +121,9 @@ def map_(
     from ..core.settings import box_in
     from ..field.outlines import read_outline
     from ..imagery.scenes import open_scene
-    from ..models.global_model import global_model
-    from ..models.loading import load_model
-    from .mapping import map_each
+    from ..models.ensemble import load_model
+    from ..models.regressor import global_model
+    from .mapping import fetch_scene, map_each
 
     if bool(area) == bool(scenes) or (scenes and (date or catalogue)):
         raise ChlaError("Give either scenes on disk, or --area with any --date and --catalogue.")
@@ -132,8 +132,6 @@ def map_(
     band_names = bands.replace(",", " ").split() or None
     opener: Callable = partial(open_scene, offset=offset, bands=band_names, scale=scale)
     if area:
-        from .fetching import fetch_scene
-
         around = read_outline(box_in(area) or area)
         scene = fetch_scene(around, date and date.date(), catalogue, offset)
         scenes, opener, water = [Path(scene.date)], lambda _: scene, water or around

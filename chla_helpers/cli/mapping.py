@@ -1,20 +1,27 @@
-"""What `chla map` does: a GeoTIFF and a picture for each scene, over nothing that matters."""
+"""What `chla map` does: a GeoTIFF and a picture for each scene, on disk or in the catalogue."""
 
 import math
 import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import date, timedelta
 from pathlib import Path
 
+import pandas as pd
 import shapely
 import xarray as xr
 from PIL import Image
 
-from ..core.errors import ChlaError, Unstated
-from ..core.storage import write_bytes
+from ..core.errors import ChlaError, Unstated, check_limit
+from ..core.runtime import in_threads
+from ..core.settings import EARTH_SEARCH, Settings, validated
+from ..core.storage import Cache, write_bytes
+from ..field.outlines import solar_zone
+from ..imagery.catalogue import CatalogueImagery
 from ..imagery.rasters import open_map
-from ..maps.from_file import earlier_map, map_scene
+from ..imagery.source import NoScenes
+from ..maps.mapping import earlier_map, map_scene
 from ..models.regressor import Model
 from ..plots.maps import map_grid, shared_scale
 from ..plots.style import limits_of, log_norm, rendered
@@ -28,6 +35,9 @@ _OPTION_ADVICE = {
     "scale": "--scale is the stored value of a reflectance of 1: 65535 for 16-bit files from "
     "Copernicus Browser, or 10000 for DN. Leave it out if the file has its own.",
 }
+
+CLEAR_ENOUGH, DATES_TRIED = 0.8, 40
+NEARBY = timedelta(days=60)  # listed first, since a whole archive is thousands of items
 
 
 def map_each(
@@ -138,3 +148,37 @@ def _with_option_advice(error: Exception) -> str:
         problem = re.split(r"(?<=\.) (?:State|List|Remove) ", str(error))[0]
         return f"{problem} {_OPTION_ADVICE[error.key]}"
     return str(error)
+
+
+def fetch_scene(
+    area: shapely.Geometry, day: date | None, catalogue: str, offset: float | None
+) -> xr.Dataset:
+    """Of that day, or else of the latest clear one."""
+    options = {"source": "stac", "catalogue": catalogue or EARTH_SEARCH, "offset": offset}
+    stated = {"timezone": solar_zone(area), "area": list(area.bounds), "imagery": options}
+    middle = day or date.today() - NEARBY
+    period = {"start": middle - NEARBY, "end": middle + NEARBY}
+    imagery = CatalogueImagery(area, validated(Settings, stated | period, "The options"), Cache())
+    grid = imagery.grid()
+    check_limit("pixels in the --area of chla map", grid.width * grid.height, "The area")
+    try:
+        days = imagery.days
+    except NoScenes:
+        imagery = CatalogueImagery(area, validated(Settings, stated, "The options"), Cache())
+        days = imagery.days
+    chosen = day or _latest_clear(imagery, days[::-1][:DATES_TRIED])
+    facts = {"scenes": imagery.ids_on(chosen), "date": f"{chosen:%Y-%m-%d}"}
+    return imagery.read(lambda scenes: dict(scenes(chosen)), grid).assign_attrs(facts)
+
+
+def _latest_clear(imagery: CatalogueImagery, newest_first: list[pd.Timestamp]) -> pd.Timestamp:
+    """Failing a clear one, the clearest."""
+    shares = {}
+    found = in_threads(imagery.clear_share, newest_first, "Looking for a clear day", 4)
+    for day, share in zip(newest_first, found, strict=True):
+        shares[day] = share
+        if share >= CLEAR_ENOUGH:
+            break
+    best = max(shares, key=shares.__getitem__)
+    print(f"Of the latest scenes, that of {best:%Y-%m-%d} shows {shares[best]:.0%} of the area.")
+    return best

@@ -1,4 +1,4 @@
-"""Execute the notebooks that a study has inputs for, in one kernel.
+"""Execute a study's notebooks in one kernel, and make one page of their results.
 
 A notebook's metadata, under "chla", has its `heading` in the report; what it `needs` (the study
 must have one section from each list); and whether it is `essential` to those that follow it.
@@ -10,27 +10,92 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import nbconvert
 import nbformat
+import pandas as pd
 import papermill
+import tomlkit
 from jupyter_client import KernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 
+from .. import __version__
 from ..core.errors import ChlaError
 from ..core.settings import Settings
 from ..core.storage import atomic, digest, write_bytes
-from ..imagery.earth_engine.project import find_project
+from ..imagery.earth_engine.service import find_project
 from ..imagery.source import ANNOUNCEMENT
-from ..study.manifest import shipped
-from ..study.pages import IN_A_RUN
+from ..study.inputs import shipped
+from ..study.results import IN_A_RUN, data_credits, render
 from ..study.study import Study
-from .report import write_report
+
+# The user's own answer comes first. Every other notebook is one of the papers' experiments.
+OWN_WATER = ["06", "09", "07", "08", "01", "02", "03"]
 
 FIRST = ["01", "02", "03", "06", "09"]  # the user's own answer, before the papers' experiments
+
+
+def write_report(study: Study, left_out: Mapping[str, str]) -> Path:
+    """`left_out` gives the reason by the notebook's name."""
+    folder, sections, damaged = study.out.folder, [], []
+    for path in sorted(folder.glob("notebooks/[0-9][0-9]_*.ipynb")):
+        try:
+            sections.append(_section(path, study))
+        except (ValueError, LookupError, AttributeError, nbformat.ValidationError):
+            damaged.append(path.name)
+    own = [section for number in OWN_WATER for section in sections if section["name"][:2] == number]
+    ledger = folder / "tables/03_ledger.csv"
+    entries = [entry for section in sections for entry in section["entries"]]
+    # Keys left unset inherit from others, so only the sections without that are spelt out.
+    stated = study.settings.model_dump(
+        exclude_unset=True, exclude_none=True, exclude={"imagery": {"project"}}
+    )
+    stated |= study.settings.model_dump(include={"preprocessing", "matching", "training"})
+    page = render(
+        "cli/report.html",
+        study,
+        sections=sections,
+        own=own,
+        ledger=pd.read_csv(ledger, low_memory=False)
+        if ledger.is_file()
+        else pd.DataFrame({"fate": [], "censored": []}),
+        entries=entries,
+        damaged=damaged,
+        left_out=left_out,
+        credits=data_credits(study, (entry.get("credit") for entry in entries)),
+        study_file=tomlkit.dumps(stated),
+        maps=sorted(path.name for path in folder.glob("maps/*.tif")),
+        version=__version__,
+    )
+    return write_bytes(folder / "report.html", page.encode())
+
+
+def _section(path: Path, study: Study) -> dict[str, Any]:
+    notebook = nbformat.read(path, 4)
+    run = notebook.metadata.papermill
+    return {
+        "name": path.stem,
+        "heading": notebook.metadata.chla.heading,
+        "date": run.start_time[:10],
+        "is_current": notebook.metadata.chla.get("settings") == digest(study.settings),
+        "failed": bool(run.get("exception")),
+        "entries": list(_entries(notebook)),
+    }
+
+
+def _entries(notebook: nbformat.NotebookNode) -> Iterator[dict[str, Any]]:
+    """A figure or a table is the output just before its caption."""
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    for before, output in pairwise([nbformat.NotebookNode(), *outputs]):
+        if output.output_type == "error":
+            yield {"kind": "failure", "caption": output.evalue}
+        elif entry := output.get("metadata", {}).get("chla"):
+            yield entry | {"shown": before.get("data", {})}
 
 
 def run_study(study: Study, reference: str, only: Sequence[str] = ()) -> Path:

@@ -1,4 +1,4 @@
-"""The one error that users are meant to see, and the limits on what they can ask for."""
+"""The one error that users are meant to see, the limits on input, and help with wording."""
 
 from collections.abc import Sequence
 
@@ -38,3 +38,13 @@ def check_limit(what: str, amount: int, source: object = "The request") -> None:
             f"{source} is too large: the limit on {what} is {LIMITS[what]:,}, "
             f"and it needs {amount:,} or more. Split it or reduce it."
         )
+
+
+def listed(names: Sequence[str], last_joint: str = "and") -> str:
+    """Such as "a, b and c"."""
+    *others, last = names
+    return f"{', '.join(others)} {last_joint} {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

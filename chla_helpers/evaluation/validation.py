@@ -1,4 +1,4 @@
-"""Does the model work on dates and places that it has not seen?"""
+"""Does the model work on dates and places that it has not seen, and would more samples help?"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -14,13 +14,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import cross_val_predict
 from sklearn.utils.validation import has_fit_parameter
 
-from ..core.errors import ChlaError
-from ..core.parallel import in_threads, progress
-from ..core.words import counted, listed
-from ..models.card import Card, card_for
+from ..core.errors import ChlaError, counted, listed
+from ..core.runtime import in_threads, progress
 from ..models.ensemble import ChlaRegressor
-from ..models.global_model import global_model
-from ..models.regressor import Rows
+from ..models.regressor import Card, Rows, card_for, global_model
 from ..models.splits import (
     FEWEST_GROUPS,
     Groups,
@@ -259,3 +256,22 @@ def _name_of(groups: Groups | None) -> str:
     if groups is None:
         return "samples"
     return "groups" if as_dates(groups) is None else "dates"
+
+
+def learning_curve(validation: Validation, X: pd.DataFrame) -> pd.DataFrame:
+    """Held-out error when the model sees only some of the training groups."""
+    y, codes = validation.estimates.measured.to_numpy(), validation.codes
+    rank = np.random.default_rng(0).permutation(codes.max() + 1)[codes]
+    points = []
+    for share in progress([0.2, 0.5], "Learning curve"):
+        trains = [~test & (rank <= np.quantile(rank[~test], share)) for test in validation.held_out]
+        if min(train.sum() for train in trains) >= 5:
+            estimates = np.empty(len(y))
+            for train, test in zip(trains, validation.held_out, strict=True):
+                estimates[test] = fitted_on(train, validation.models[0], X, y, codes).predict(
+                    X[test]
+                )
+            points.append({"training rows": np.sum(trains, axis=1).mean(), **score(y, estimates)})
+    everything = {"training rows": (~validation.held_out).sum(axis=1).mean()}
+    points.append(everything | score(y, validation.estimates[MODEL]))
+    return pd.DataFrame(points).set_index("training rows")

@@ -1,4 +1,4 @@
-"""Records that put a map in context: daily rainfall and bloom sightings."""
+"""Records that put a map in context: daily rainfall, bloom sightings and seasons."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,9 +7,8 @@ import pandas as pd
 
 from ..core.errors import ChlaError
 from ..spectra.parameters import conversion, split_unit
-from .cells import first_filled, is_missing_code, numbers, quantities
-from .dates import read_days, read_times
-from .positions import read_positions
+from .cells import first_filled, is_missing_code, numbers, quantities, read_days, read_times
+from .samples import read_positions
 from .table_files import read_table
 from .tables import Table
 
@@ -117,3 +116,9 @@ def _without_notes(table: Table, skipped: pd.Series) -> list[int]:
     cells = table.cells[skipped].astype(object)
     has_number = cells.map(lambda cell: cell[:1].isdigit()).astype(bool).any(axis=1)
     return cells.index[(cells.ne("").sum(axis=1) > 1) & has_number].tolist()
+
+
+def by_season(rows: pd.DataFrame) -> pd.DataFrame:
+    """Each row under its own `month`, and again under the month before and the month after."""
+    months = [(rows.date.dt.month + step - 1) % 12 + 1 for step in (-1, 0, 1)]
+    return pd.concat([rows.assign(month=month) for month in months], ignore_index=True)

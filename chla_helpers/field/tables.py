@@ -1,17 +1,34 @@
-"""A table of text, and which of its columns plays each role."""
+"""A table of text, and which column plays each role: by a publisher's layout, or by its words."""
 
 import re
+import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import filterfalse
+from pathlib import Path
 from typing import Self
 
 import pandas as pd
+from pydantic import BaseModel
 
-from ..core.errors import ChlaError, Unstated
-from ..core.words import listed
-from ..spectra.parameters import is_chlorophyll, kind_of, same_name, simplify, split_unit, words_of
-from .headers import candidates, method_rank
-from .layouts import PLAIN, Layout
+from ..core.errors import ChlaError, Unstated, listed
+from ..spectra.parameters import (
+    CHLOROPHYLL,
+    Sign,
+    has_word,
+    is_chlorophyll,
+    kind_of,
+    same_name,
+    simplify,
+    split_unit,
+    words_of,
+)
+
+VOCABULARY = tomllib.loads(Path(__file__).with_name("vocabulary.toml").read_text("utf-8"))
+ROLES = {role: [Sign(**sign) for sign in signs] for role, signs in VOCABULARY["roles"].items()}
+ROLES["value"] = [CHLOROPHYLL, *ROLES.get("value", [])]
+_METHODS = VOCABULARY["methods"]
 
 # Roles that the cells themselves give away, whatever the header says.
 _BY_CELLS = {
@@ -21,6 +38,71 @@ _BY_CELLS = {
 }
 # Roles that describe one measurement. In a wide table, each parameter can have its own.
 _ABOUT_THE_VALUE = ["unit", "qualifier", "limit"]
+
+
+class Preamble(BaseModel, extra="forbid"):
+    """How the lines above the data start, in a format whose header is not a row."""
+
+    names: str
+    units: str
+    end: str
+    missing: str
+    below_detection: str
+    for_every_row: dict[str, str] = {}  # by the fields that it stands in for
+
+
+class Layout(BaseModel, extra="forbid", frozen=True):
+    name: str = "a plain table"
+    signs: list[str] = []
+    preamble: Preamble | None = None
+    columns: dict[str, list[str]] = {}
+    not_data: str | None = None  # a row whose cells mostly match is dropped
+    only_these: bool = False
+    rename: dict[str, str] = {}
+    zone: str | None = None
+    in_utc: list[str] = []
+    us_zones: bool = False
+    crs: str | None = None
+    bad_qualifiers: list[str] = []
+    leave_out: dict[str, str] = {}
+
+    def renamed(self, name: str) -> str:
+        """A publisher's code for a parameter, in words."""
+        for pattern, words in self.rename.items():
+            if found := re.fullmatch(pattern, name):
+                return found.expand(words)
+        return name
+
+
+PLAIN = Layout()
+
+
+@cache
+def known_layouts() -> list[Layout]:
+    text = Path(__file__).with_suffix(".toml").read_text("utf-8")
+    return [Layout(**entry) for entry in tomllib.loads(text)["layout"]]
+
+
+def recognise(headers: Iterable[str]) -> Layout:
+    present = set(map(simplify, headers))
+    for layout in known_layouts():
+        if layout.signs and present >= set(map(simplify, layout.signs)):
+            return layout
+    return PLAIN
+
+
+def candidates(role: str, headers: Iterable[str]) -> dict[str, set[str]]:
+    """The headers that could serve, by the best sign that any has, each with its unknown words."""
+    for sign in ROLES.get(role, []):
+        if found := {name: sign.unknown_words(name) for name in filter(sign.could_be, headers)}:
+            return found
+    return {}
+
+
+def method_rank(name: str) -> int:
+    """Higher for a better measure of Chl-a: corrected for pheophytin is best, a probe's worst."""
+    named = [rank for rank, words in enumerate(_METHODS) if words and has_word(name, words)]
+    return min(named, default=_METHODS.index(""))
 
 
 @dataclass

@@ -18,18 +18,16 @@ from pystac_client.stac_api_io import StacApiIO
 from urllib3 import Retry
 
 from ..core.errors import ChlaError
-from ..core.parallel import in_threads, progress
+from ..core.runtime import in_threads, progress
 from ..core.settings import Settings
 from ..core.storage import Cache
 from ..spectra.bands import MSI, bands_in
 from ..spectra.flags import is_clear_in_scl
 from .grids import Grid
 from .local import LocalImagery
-from .scene_files import Layer, SceneFiles, open_raster
+from .scene_files import Layer, SceneFiles, open_raster, read_bands
 from .scene_names import labels
-from .scene_options import SceneOptions
-from .scene_pixels import read_bands
-from .scenes import LocalScene
+from .scenes import LocalScene, SceneOptions
 from .source import PREVIEW_PIXELS, Day, Imagery
 
 COLLECTION = "sentinel-2-l2a"

@@ -15,16 +15,14 @@ from rasterio.windows import Window
 
 from ..core import settings
 from ..core.errors import ChlaError, check_limit
-from ..core.parallel import in_threads, progress
+from ..core.runtime import in_threads, progress
 from ..core.storage import Cache
 from ..spectra.flags import preprocess
-from .grids import Grid, footprints
+from .grids import Grid, Zones, footprints
 from .scene_files import describe_scene, scene_fingerprint
-from .scene_options import SceneOptions, check_scene_keys
-from .scene_times import local_time
-from .scenes import LocalScene
+from .scene_names import local_time
+from .scenes import LocalScene, SceneOptions, check_scene_keys
 from .source import Day, Imagery, Layers, Recipe, run_locally
-from .zones import Zones
 
 
 class LocalImagery(Imagery):

@@ -11,7 +11,7 @@ import rasterio.shutil
 import tifffile
 from rasterio.windows import Window
 
-from ..core.parallel import in_threads
+from ..core.runtime import in_threads
 from ..core.storage import atomic
 from .grids import Grid
 from .scene_files import readable

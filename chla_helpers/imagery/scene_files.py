@@ -1,34 +1,60 @@
-"""What a scene's files hold: which band is where, and what the metadata says of it."""
+"""A scene's files: which band is where, what the metadata says of it, and its stored pixels."""
 
 import logging
 import re
+import threading
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, lru_cache
+from itertools import groupby
+from pathlib import Path, PurePath
+from typing import NamedTuple
 from xml.etree import ElementTree
 
+import numpy as np
 import rasterio
 import rasterio.errors
+import rasterio.warp
+from rasterio.vrt import WarpedVRT
+from rasterio.windows import Window
 
 from ..core.errors import ChlaError, Unstated, check_limit
 from ..core.storage import digest, fingerprint
-from ..spectra.bands import DN_PER_REFLECTANCE, MSI, SENSORS, SENTINEL2, Sensor, bands_in, sensor_of
+from ..spectra.bands import (
+    DN_PER_REFLECTANCE,
+    MSI,
+    POSSIBLE_REFLECTANCE,
+    SENSORS,
+    SENTINEL2,
+    Sensor,
+    bands_in,
+    sensor_of,
+)
 from .grids import Grid
-from .scene_folders import is_zip, members, product_metadata
 from .scene_names import (
     Label,
+    SceneTime,
     baseline_in,
     is_from_browser,
     labels,
     refuse_other_satellites,
     says_top_of_atmosphere,
+    scene_time,
 )
-from .scene_times import SceneTime, scene_time
+
+_METADATA_BAND_ORDER = [*list(SENTINEL2)[:10], "B10", "B11", "B12"]
+_PRODUCT_TAGS = [
+    "PRODUCT_START_TIME",
+    "PRODUCT_TYPE",
+    "BOA_QUANTIFICATION_VALUE",
+    "PROCESSING_BASELINE",
+]
+_PRODUCT_METADATA = r"MTD_MSIL.*\.xml"
+_GRANULE_METADATA = r"(MTD_TL|granule_metadata)\.xml"
 
 # Raw deliveries have no map coordinates, and a scene that lacks them gets an error of our own.
 warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
@@ -44,6 +70,54 @@ _NOT_READ = {
     ".dim": "SNAP's header. Open the .data folder beside it",
     ".nc": "NetCDF, which is not read. Export it as a GeoTIFF, from SNAP or with rio.to_raster",
 }
+
+_PROBE_PIXELS = 80_000
+_PROBE_PIXELS_A_BLOCK = 16_000
+
+
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and not path.is_dir()
+
+
+class Member(NamedTuple):
+    inner: PurePath  # its place in the folder or zip
+    address: str  # what GDAL opens
+    file: Path | zipfile.Path
+
+
+def members(container: Path) -> list[Member]:
+    root: Path | zipfile.Path = container
+    prefix, names = "", [path.relative_to(container).as_posix() for path in container.rglob("*")]
+    if is_zip(container):
+        root = zipfile.Path(archive := zipfile.ZipFile(container))
+        prefix, names = "/vsizip/", archive.namelist()
+    start = prefix + container.absolute().as_posix()
+    found = [Member(PurePath(name), f"{start}/{name}", root / name) for name in sorted(names)]
+    return [member for member in found if not member.inner.name.startswith(".")]
+
+
+def product_metadata(files: list[Member]) -> tuple[dict[str, str], dict[str, float] | None]:
+    """Tags, and the offsets by band. Those are None without the product's metadata."""
+    product, granule = (
+        next(
+            (each.file.read_bytes() for each in files if re.fullmatch(name, each.inner.name)), None
+        )
+        for name in (_PRODUCT_METADATA, _GRANULE_METADATA)
+    )
+    tags, offsets = {}, None
+    if product is not None:
+        root = ElementTree.fromstring(product)
+        tags = {tag: root.findtext(f".//{tag}", "") for tag in _PRODUCT_TAGS}
+        offsets = {
+            _METADATA_BAND_ORDER[int(element.attrib["band_id"])]: float(element.text or 0)
+            for element in root.iter("BOA_ADD_OFFSET")
+        }
+        # The time in the granule's name is nearer the overpass than the start of the datatake.
+        if named := re.match(r"GRANULE/\w+_(\d{8}T\d{6})/", root.findtext(".//IMAGE_FILE", "")):
+            tags["SENSING_TIME"] = named[1]
+    if granule and (sensed := ElementTree.fromstring(granule).findtext(".//SENSING_TIME")):
+        tags["SENSING_TIME"] = sensed
+    return {tag: text for tag, text in tags.items() if text}, offsets
 
 
 @dataclass(frozen=True)
@@ -286,3 +360,70 @@ def _finest(scene: str, bands: list[tuple[Label, Layer]]) -> dict[str, Layer]:
                 f"{layer.path.name}. Keep one set of bands in each folder."
             )
     return finest
+
+
+def probe(files: SceneFiles, names: list[str]) -> np.ndarray:
+    """Stored values from all over the scene, a row a band, with NaN for no data and for 0."""
+    windows = files.grid.windows(256)
+    found, count = [], 0
+    for at in np.random.default_rng(0).permutation(len(windows)):
+        part = files.grid.part(windows[at])
+        block = np.stack([band.ravel() for band in _stored(files, names, part).values()])
+        valid = (block > -5000) & (block < 60_000) & (block != 0)
+        pixels = np.flatnonzero(valid.any(axis=0))
+        pixels = pixels[:: 1 + pixels.size // _PROBE_PIXELS_A_BLOCK]
+        found.append(np.where(valid, block, np.nan).take(pixels, axis=1))
+        count += pixels.size
+        if count > _PROBE_PIXELS:
+            break
+    return np.concatenate(found, axis=1)
+
+
+def read_bands(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
+    """Bands of a `calibrated` scene on any grid, by nearest neighbour."""
+    bands, green = _stored(files, names, grid), files.sensor.green
+    for name, values in bands.items():
+        layer = files.layers[name]
+        zero = values == 0
+        # Zero is real where Earth Engine clamped a dark band, but no water or land lacks green.
+        if zero.any() and name != "SCL" and not layer.offset and green in files.layers:
+            zero &= ~(_stored(files, [green], grid)[green] > 0)
+        if name != "SCL":
+            values *= layer.dn_per_value
+            values += layer.offset
+            values /= DN_PER_REFLECTANCE
+            zero |= (values < POSSIBLE_REFLECTANCE[0]) | (values > POSSIBLE_REFLECTANCE[1])
+        values[zero] = np.nan
+    return bands
+
+
+def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
+    """Bands of one file are read in one call."""
+    found = {}
+    for address, group in groupby(names, lambda name: files.layers[name].address):
+        layers = {name: files.layers[name] for name in group}
+        with readable(files.path), np.errstate(over="ignore"):
+            file = _opened(address, files.version, threading.get_ident())
+            values = _on_grid(file, list(layers.values()), grid)
+            for (name, layer), band in zip(layers.items(), values, strict=True):
+                if layer.nodata is not None:
+                    band[band == np.float32(layer.nodata)] = np.nan
+                found[name] = band
+    return found
+
+
+@lru_cache(maxsize=128)
+def _opened(address: str, version: str, thread: int) -> rasterio.DatasetReader:
+    """An open file keeps its decoded blocks. GDAL's handles cannot be shared between threads."""
+    return open_raster(address, OVERVIEW_LEVEL="NONE")  # overviews may hold averages
+
+
+def _on_grid(file: rasterio.DatasetReader, layers: list[Layer], grid: Grid) -> np.ndarray:
+    indexes, place = [layer.index for layer in layers], ~file.transform * grid.transform
+    (left, top), (right, bottom) = place * (0, 0), place * (grid.width, grid.height)
+    is_within = 0 <= left < right <= file.width and 0 <= top < bottom <= file.height
+    if is_within and grid.crs == layers[0].grid.crs and len(set(file.dtypes)) == 1:
+        window = Window(left, top, right - left, bottom - top)
+        return file.read(indexes, window=window, out_shape=grid.shape, out_dtype="float32")
+    with WarpedVRT(file, dtype="float32", nodata=np.nan, tolerance=1e-3, **grid._asdict()) as view:
+        return view.read(indexes)

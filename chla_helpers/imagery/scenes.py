@@ -1,24 +1,298 @@
-"""Local scenes as lazy reflectance."""
+"""Local scenes as reflectance: their scale and offset are settled, and checked against pixels."""
 
-from collections.abc import Mapping, Sequence
+import json
+import math
+from collections import namedtuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from rasterio.windows import Window
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from ..core.errors import ChlaError
-from ..spectra.bands import MSI
+from ..core import settings
+from ..core.errors import ChlaError, Unstated
+from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, bands_in
 from .grids import Grid
-from .scene_files import SceneFiles, describe_scene
-from .scene_options import SceneOptions
-from .scene_pixels import read_bands
-from .scene_scaling import calibrated
-from .scene_times import SceneTime
+from .scene_files import (
+    BROWSER_SCALE,
+    LIST_THE_BANDS,
+    Layer,
+    SceneFiles,
+    describe_scene,
+    probe,
+    read_bands,
+)
+from .scene_names import SceneTime, is_from_browser, local_time
 from .shadow import Shadows
+
+_SCL_CLASSES = set(range(12))
+_QA60_CODES = {1024, 2048, 3072}
+_Bands = namedtuple("_Bands", "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12")
+_ENOUGH = 0.05  # the share of pixels from which a kind of surface counts
+
+# The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
+OFFSET_SHOWS_ABOVE = 0.08
+_NO_WATER_ABOVE = 0.15  # a scene this bright in every band is masked as cloud or land anyway
+_OVERCAST_ABOVE = _NO_WATER_ABOVE + 0.1  # and so even with the offset
+_TOO_NEGATIVE = -0.05
+_USUAL_BRIGHTEST_BAND = (0.001, 3)
+
+
+@dataclass(frozen=True)
+class SceneOptions:
+    name: str  # the file's or folder's, after its parent's if two scenes share it
+    offsets: float | Mapping[str, float] | None = None
+    scale: float | None = None
+    time: pd.Timestamp | None = None
+    alone: bool = False  # whether all this was stated for no other scene
+
+    @classmethod
+    def in_study(cls, name: str, options: settings.Imagery) -> "SceneOptions":
+        time = pd.Timestamp(options.times[name]) if name in options.times else None
+        return cls(name, options.offset, options.scale, time)
+
+    @property
+    def offset_by_name(self) -> bool:
+        return isinstance(self.offsets, Mapping) and self.name in self.offsets
+
+    @property
+    def offset(self) -> float | None:
+        """The scene's own entry, or else that of the longest pattern that fits it."""
+        if not isinstance(self.offsets, Mapping):
+            return self.offsets
+        if self.name in self.offsets:
+            return self.offsets[self.name]
+        fitting = [pattern for pattern in self.offsets if _fits(self.name, pattern)]
+        longest = [pattern for pattern in fitting if len(pattern) == max(map(len, fitting))]
+        if len({self.offsets[pattern] for pattern in longest}) > 1:
+            raise Unstated(
+                f"{self.name} fits the offset patterns {longest}, which disagree. State its own, "
+                f"as in {self.with_offset(-1000)}.",
+                "offset",
+            )
+        return self.offsets[longest[0]] if longest else None
+
+    def with_offset(self, offset: float) -> str:
+        """The setting that gives this scene `offset`, and leaves the others as they are."""
+        if isinstance(self.offsets, Mapping):
+            table = dict(self.offsets)
+        else:
+            table = {} if self.offsets is None or self.alone else {"*": self.offsets}
+        entries = (
+            f"{json.dumps(key, ensure_ascii=False)} = {value:g}"
+            for key, value in (table | {self.name: offset}).items()
+        )
+        return f"offset = {{ {', '.join(entries)} }}"
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return name == pattern or any(fnmatchcase(n, pattern) for n in (name, name.split("/")[-1]))
+
+
+def check_scene_keys(names: Collection[str], options: settings.Imagery) -> None:
+    """A misspelt name would leave its scene with another time or offset, unnoticed."""
+    patterns = options.offset if isinstance(options.offset, dict) else {}
+    stray = [("times", key) for key in options.times if key not in names]
+    stray += [("offset", key) for key in patterns if not any(_fits(name, key) for name in names)]
+    if stray:
+        setting, key = stray[0]
+        raise ChlaError(
+            f'[imagery] {setting} has "{key}", which names no scene. Correct it or remove it. '
+            f"The scenes have names such as {', '.join(sorted(names)[:3])}."
+        )
+
+
+def misfit(stored: np.ndarray, reflectance: np.ndarray) -> str | None:
+    """In words, what speaks against that order. The arrays have a row a band, and NaN for 0."""
+    for number, band in enumerate(stored, 1):
+        values = band[~np.isnan(band)]
+        # Sen2Cor clamps a black band to 1, which is a class that is never common.
+        codes = set(np.unique(values))
+        if codes <= _QA60_CODES or (codes <= _SCL_CLASSES and np.median(values) > 1):
+            return f"band {number} holds classes or flags"
+    return (
+        _misfit_anywhere(reflectance)
+        or _misfit_of_plants(reflectance)
+        or _misfit_of_water(reflectance)
+    )
+
+
+def _misfit_anywhere(reflectance: np.ndarray) -> str | None:
+    pixels = _Bands(*reflectance)
+    usual, darkest = (
+        _Bands(*values) for values in np.nanquantile(reflectance, [0.5, 0.01], axis=1)
+    )
+    from_nir, from_swir = pixels.B12 - pixels.B8, pixels.B12 - pixels.B11
+    nearer_nir = np.nanmean(abs(from_nir)) < 0.7 * np.nanmean(abs(from_swir))
+    if nearer_nir or np.nanmedian(from_swir) > 0.01:
+        return "the last band looks like B8A, as in alphabetical order"
+    if (pixels.B4 - np.fmax(pixels.B3, pixels.B5) > 0.08).mean() > _ENOUGH:
+        return "band 4 looks like near infrared"
+    if min(usual.B1, usual.B4) > 2 * usual.B3:
+        return "band 3 is too dark for green"
+    if darkest.B1 - darkest.B12 > 0.08 and darkest.B1 > darkest.B2 > darkest.B3:
+        return "the first bands are as blue as the top of the atmosphere"
+    return None
+
+
+def _misfit_of_plants(reflectance: np.ndarray) -> str | None:
+    pixels = _Bands(*reflectance)
+    is_plant = (pixels.B8 - pixels.B4 > 0.15) & (pixels.B8 > 2 * pixels.B4)
+    if is_plant.mean() < _ENOUGH:
+        return None
+    plant = _Bands(*np.nanmedian(reflectance[:, is_plant], axis=1))
+    if min(plant.B7, plant.B8A, plant.B9) < 0.6 * plant.B8:
+        return "plants are not bright in all of bands 7 to 10"
+    if not (plant.B5 < plant.B6 and plant.B12 < plant.B11 and plant.B12 < 0.85 * plant.B8):
+        return "plants lack their red edge or their fall in the last two bands"
+    return None
+
+
+def _misfit_of_water(reflectance: np.ndarray) -> str | None:
+    pixels = _Bands(*reflectance)
+    is_water = pixels.B3 - pixels.B8 > 0.01
+    if is_water.mean() < _ENOUGH:
+        return None
+    water = _Bands(*np.nanmedian(reflectance[:, is_water], axis=1))
+    if max(water.B11, water.B12) > water.B7 + 0.015:
+        return "water is not dark in the last two bands"
+    return None
+
+
+def calibrated(files: SceneFiles, options: SceneOptions) -> SceneFiles:
+    """The scene with a scale and an offset for each band. It raises `Unstated` when in doubt."""
+    spectral = bands_in(files.layers)
+    stored = probe(files, spectral)
+    values = stored[~np.isnan(stored)]
+    in_dn = bool((values == values.round()).all() or np.median(values) > POSSIBLE_REFLECTANCE[1])
+    layers = {name: _settled(files.layers[name], options, in_dn) for name in spectral}
+    if values.size and files.sensor == MSI:
+        dn = [
+            row * layer.dn_per_value + layer.offset
+            for row, layer in zip(stored, layers.values(), strict=True)
+        ]
+        reflectance = dict(zip(spectral, np.array(dn) / DN_PER_REFLECTANCE, strict=True))
+        if files.order_is_assumed:
+            _check_order(options.name, stored, reflectance)
+        if options.scale:
+            _check_stated_scale(files, options, values, reflectance)
+        elif files.layers[spectral[0]].dn_per_value is None:
+            _check_usual_scale(options.name, values, reflectance)
+        _check_offset(files.layers[spectral[0]].offset, options, reflectance)
+    if "SCL" in files.layers and (probe(files, ["SCL"]) % 1 > 0).any():
+        raise ChlaError(
+            f"{options.name}: its SCL band is not whole numbers, as if it had been scaled or "
+            "averaged. Export SCL as it is, or leave it out."
+        )
+    return replace(files, layers=files.layers | layers)
+
+
+def _settled(layer: Layer, options: SceneOptions, in_dn: bool) -> Layer:
+    if options.scale:
+        dn_per_value = DN_PER_REFLECTANCE / options.scale
+    else:
+        dn_per_value = layer.dn_per_value or (1.0 if in_dn else DN_PER_REFLECTANCE)
+    offset = (layer.offset or 0.0) if options.offset is None else options.offset
+    factor = math.pi if layer.is_rrs else 1.0
+    return replace(layer, dn_per_value=dn_per_value * factor, offset=offset * factor)
+
+
+def _check_order(name: str, stored: np.ndarray, reflectance: dict[str, np.ndarray]) -> None:
+    if reason := misfit(stored, np.array(list(reflectance.values()))):
+        raise Unstated(
+            f"{name} has 12 unnamed bands that do not look like L2A's B1 to B12: {reason}. "
+            + LIST_THE_BANDS,
+            "bands",
+        )
+
+
+def _check_stated_scale(
+    files: SceneFiles, options: SceneOptions, stored: np.ndarray, reflectance: dict[str, np.ndarray]
+) -> None:
+    own = float(files.tags.get("BOA_QUANTIFICATION_VALUE", 0))
+    if is_from_browser(files.layers[next(iter(reflectance))].path.name) and _is_stretched_dn(
+        stored
+    ):
+        own = BROWSER_SCALE
+    if own and own != options.scale:
+        raise Unstated(f"{options.name} has its own scale of {own:g}. Remove scale.", "scale")
+    usual = np.median(np.nanmax(list(reflectance.values()), axis=0))
+    if not options.offset and not _USUAL_BRIGHTEST_BAND[0] < usual < _USUAL_BRIGHTEST_BAND[1]:
+        raise Unstated(
+            f"With a scale of {options.scale:g}, {options.name} has a reflectance of about "
+            f"{usual:.2g}. Remove scale, or state the stored value of a reflectance of 1.",
+            "scale",
+        )
+
+
+def _check_usual_scale(name: str, stored: np.ndarray, reflectance: dict[str, np.ndarray]) -> None:
+    brightest = np.fmax.reduce(list(reflectance.values()))
+    # Cloud and snow can exceed 1, but then they do so in green too.
+    impossible = (brightest > 1.2) & (reflectance.get(MSI.green, brightest) < brightest / 2)
+    if impossible.mean() > 0.02 or (brightest > 2.5).mean() > 0.1 or _is_stretched_dn(stored):
+        raise Unstated(
+            f"{name} has values that fit neither reflectance nor DN, and no metadata gives their "
+            "scale. State the stored value of a reflectance of 1 under [imagery]: "
+            f"scale = {BROWSER_SCALE} for 16-bit files from Copernicus Browser, or "
+            f"scale = {DN_PER_REFLECTANCE} if they are DN after all.",
+            "scale",
+        )
+
+
+def _is_stretched_dn(stored: np.ndarray) -> bool:
+    """Whole DN that were stretched to 16 bits can only take one value in six or seven."""
+    step = BROWSER_SCALE / DN_PER_REFLECTANCE
+    values = stored[stored > step].astype(float)
+    return bool((abs(values - step * (values / step).round()) < 1).all()) and len(set(values)) >= 10
+
+
+def _check_offset(
+    in_metadata: float | None, options: SceneOptions, reflectance: dict[str, np.ndarray]
+) -> None:
+    name, stated = options.name, options.offset
+    offset = in_metadata if stated is None else stated
+    darkest, dark = np.nanquantile(np.fmin.reduce(list(reflectance.values())), [0.01, 0.1])
+    if offset is None and OFFSET_SHOWS_ABOVE < darkest < _OVERCAST_ABOVE:
+        raise Unstated(
+            f"{name} seems to carry the +1000 DN offset of processing baseline 04.00: its darkest "
+            f"pixels have a reflectance of {darkest:.3f}, and no metadata says so. State "
+            "offset = -1000 under [imagery] if all scenes carry it, or "
+            f"{options.with_offset(-1000)} for this one. If it is really that bright, state "
+            f"{options.with_offset(0)}.",
+            "offset",
+        )
+    # What was stated for many scenes at once is doubted sooner.
+    in_bulk = stated is not None and not (options.alone or options.offset_by_name)
+    if offset and (darkest if in_bulk else dark) < _TOO_NEGATIVE:
+        raise Unstated(
+            f"With an offset of {offset:g}, {name} has reflectance down to {darkest:.3f}, so the "
+            "offset was already removed (Earth Engine does this). State offset = 0 if that is so "
+            f"of all scenes, or {options.with_offset(0)} for this one.",
+            "offset",
+        )
+    looks_lifted = stated == 0 and OFFSET_SHOWS_ABOVE < darkest < _NO_WATER_ABOVE
+    if looks_lifted and not options.offset_by_name and (in_bulk or _has_plants(reflectance)):
+        raise Unstated(
+            f"With an offset of 0, the darkest pixels of {name} have a reflectance of "
+            f"{darkest:.3f}, so it seems to carry the +1000 DN offset. State "
+            f"{options.with_offset(-1000)}. If it is really that bright, state "
+            f"{options.with_offset(0)}.",
+            "offset",
+        )
+
+
+def _has_plants(reflectance: dict[str, np.ndarray]) -> bool:
+    """Unlike glint, sand or snow, plants are always dark in some band."""
+    if not {MSI.red, MSI.nir} <= set(reflectance):
+        return False
+    return bool((reflectance[MSI.nir] - reflectance[MSI.red] > 0.15).mean() > 0.01)
 
 
 def open_scene(
@@ -121,3 +395,20 @@ class _LazyBand(BackendArray):
         return values[
             tuple(slice(None, None, at.step) if isinstance(at, slice) else 0 for at in key)
         ]
+
+
+def check_scene(path: Path, options: settings.Imagery) -> str:
+    """Read a scene as a study would, and say what it holds. It asks what is left open."""
+    stated = SceneOptions.in_study(path.name, options)
+    scene = LocalScene(describe_scene(path, options.bands), stated)
+    files = scene.calibrated
+    local_time(scene.time, files.grid, "UTC", stated.name)
+    bands = bands_in(files.layers)
+    layer = files.layers[bands[0]]
+    scale = DN_PER_REFLECTANCE / (layer.dn_per_value or 1) * (math.pi if layer.is_rrs else 1)
+    return (
+        f"bands {', '.join(bands)}, "
+        f"{'with' if 'SCL' in files.layers else 'without'} SCL; "
+        f"{'Rrs, ' if layer.is_rrs else ''}scale {scale:g}, offset {layer.offset:g}; "
+        f"taken {scene.time}"
+    )

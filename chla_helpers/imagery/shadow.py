@@ -20,7 +20,7 @@ from scipy import ndimage
 from ..core.settings import Preprocessing
 from ..spectra.flags import CLOUD, LAND, NO_DATA, preprocess
 from .grids import Grid
-from .scene_times import OVERPASS_SOLAR_HOURS
+from .scene_names import OVERPASS_SOLAR_HOURS
 
 CELL_METRES = 40
 TILE = 256  # cells a side

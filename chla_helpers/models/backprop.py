@@ -1,17 +1,19 @@
-"""Backpropagation for many networks at once, as one compiled TensorFlow loop."""
+"""Training many networks at once: their scaled rows, one compiled loop, and distilling them."""
 
 import math
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import pairwise
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
+from sklearn.linear_model import orthogonal_mp
 
 from ..core.errors import ChlaError
-from ..core.parallel import progress
+from ..core.runtime import progress
 from . import network
 
 if TYPE_CHECKING:
@@ -21,6 +23,9 @@ if TYPE_CHECKING:
 BATCH_FLOATS = 20_000_000
 # With up to this many hidden units in all, 128 idle samples cost less than compiling a new shape.
 FEW_UNITS = 500
+
+EXAMPLES = 4096
+STEPS, LEARNING_RATE = 150, 0.003
 
 
 @cache
@@ -151,3 +156,103 @@ def _adam(activation: str, robust_beyond: float | None) -> Callable[..., list["T
         return tf.while_loop(lambda done, _: done < last, step, (first, state))[1]
 
     return run
+
+
+class Scaling(NamedTuple):
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def to_unit_range(cls, values: np.ndarray) -> Self:
+        return cls(values.min(axis=0), _nonzero(np.ptp(values, axis=0)))
+
+    @classmethod
+    def to_unit_variance(cls, values: np.ndarray) -> Self:
+        return cls(values.mean(axis=0), _nonzero(values.std(axis=0)))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.centre) / self.scale
+
+    def undo(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled * self.scale + self.centre
+
+
+def _nonzero(spread: np.ndarray) -> np.ndarray:
+    return np.where(spread > 1e-9, spread, 1.0)
+
+
+class ScaledRows:
+    """All rows' `inputs` and `target`, on scales that the held-out rows had no part in."""
+
+    def __init__(
+        self,
+        values: np.ndarray,
+        y: np.ndarray,
+        held_out: np.ndarray | None = None,
+        scaling: Callable[[np.ndarray], Scaling] = Scaling.to_unit_range,
+    ) -> None:
+        self.training = np.ones(len(y), bool) if held_out is None else ~held_out
+        self.values = values
+        self.x_scaling, self.y_scaling = scaling(values[self.training]), scaling(y[self.training])
+        self.inputs, self.target = self.x_scaling.apply(values), self.y_scaling.apply(y)
+
+    def training_rows(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.inputs[self.training], self.target[self.training]
+
+    def outputs(self, weights: np.ndarray, activation: str = "tanh") -> np.ndarray:
+        """One network's estimate of every row, on the target's scale."""
+        return network.outputs(weights[None], network.columns(self.inputs), activation)[0]
+
+
+def train_each(
+    starts: Sequence[np.ndarray],
+    rows: Sequence[ScaledRows],
+    steps: int,
+    learning_rate: float = 0.01,
+    activation: str = "tanh",
+) -> np.ndarray:
+    """Backpropagate from each start on its own training rows, all in one loop."""
+    inputs = np.array([each.inputs for each in rows], np.float32)
+    targets = np.array([each.target for each in rows])
+    training = np.array([each.training for each in rows])
+    schedule = steps, learning_rate, activation
+    return train(np.array(starts), inputs, targets, training, *schedule)[-1]
+
+
+def mean_network(members: np.ndarray, inputs: int) -> np.ndarray:
+    """The mean of several networks is one wider network."""
+    hidden, output = network.split(members.astype(float), inputs)
+    output = output / len(members)
+    return np.concatenate([hidden.ravel(), output[..., :-1].ravel(), [output[..., -1].sum()]])
+
+
+def distil(weights: np.ndarray, z: np.ndarray, units: int, rng: np.random.Generator) -> np.ndarray:
+    """Train a network of `units` on the wide one's outputs around the rows `z`."""
+    if weights.size <= network.size(z.shape[1], units):
+        return weights
+    # Points between and somewhat beyond the rows, so that the match also holds for new water.
+    first, second = z[rng.integers(0, len(z), (2, EXAMPLES))]
+    examples = first + rng.normal(0, 0.3, (EXAMPLES, 1)) * (second - first)
+    outputs = network.outputs(weights[None], network.columns(examples))[0]
+    start = _best_units(weights, examples, units)
+    return train(start[None], examples, outputs, None, STEPS, LEARNING_RATE)[-1, 0]
+
+
+def _best_units(weights: np.ndarray, examples: np.ndarray, units: int) -> np.ndarray:
+    """The hidden units that best reproduce the network's output, weighed anew."""
+    hidden, output = network.split(weights, examples.shape[1])
+    values = np.tanh(examples @ hidden[:, :-1].T + hidden[:, -1])
+    means = values.mean(axis=0)
+    sizes = np.maximum(np.linalg.norm(values - means, axis=0), 1e-9)
+    target = (values - means) @ output[0, :-1]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # fewer units may already be exact
+        weighing = orthogonal_mp(
+            (values - means) / sizes, target, n_nonzero_coefs=units, precompute=True
+        )
+    kept = np.argsort(-abs(weighing), kind="stable")[:units]
+    # The ridge stops large weights that cancel, which float32 would get wrong.
+    basis = (values - means)[:, kept]
+    new = np.linalg.solve(basis.T @ basis + 1e-6 * EXAMPLES * np.eye(units), basis.T @ target)
+    bias = output[0, -1] + means @ output[0, :-1] - means[kept] @ new
+    return np.concatenate([hidden[kept].ravel(), new, [bias]])

@@ -1,28 +1,30 @@
-"""ChlaRegressor: an ensemble of SAEO-BP networks built to generalise."""
+"""ChlaRegressor: a base estimate, corrected by an ensemble. Saved models are opened here too."""
 
+from itertools import combinations
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 import scipy.linalg
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.utils import Tags
 
-from ..core.errors import ChlaError
-from ..core.parallel import one_blas_thread
-from ..spectra.bands import Bands
+from ..core.errors import ChlaError, check_limit
+from ..core.runtime import one_blas_thread
+from ..spectra.bands import MSI, Bands, bands_in
 from ..spectra.features import feature_matrix, water_features
-from . import backprop, network, prior
-from .bp import seed_of
-from .card import Card
-from .distil import distil, mean_network
-from .fitted_network import Correction, FittedNetwork
-from .global_model import global_model
-from .regressor import Model, Rows
-from .scaling import ScaledRows, Scaling
+from ..spectra.parameters import conversion, is_chlorophyll
+from . import backprop, network
+from .backprop import ScaledRows, Scaling, distil, mean_network
+from .bp import BPRegressor, search, seed_of
+from .fitted_network import Correction, FittedNetwork, Widths
+from .regressor import Card, GlobalModel, Model, Rows, StoredModel, global_model
 from .splits import FEWEST_GROUPS, enough_groups, folds, group_codes
-from .weight_search import search
-from .widths import Widths
+
+LINE_REACH = 3.0  # in log10: the line levels off this far from the samples' mean
+BY_CHANCE = 0.2  # how often noise alone may pass the screening
 
 SEARCH_ROWS = 300  # the search only picks a starting point, and a sample of rows does as well
 SNAPSHOTS = 10
@@ -37,6 +39,34 @@ SLOPE_DOUBT = 0.5
 MISTAKEN_UNIT = 20  # times the global model's level, or that share of it
 # With fewer than these, the global model's errors fill in for those that the samples cannot show.
 ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 30, 8
+
+
+def global_network(card: Card, bands: Bands) -> FittedNetwork | None:
+    """The global model in the card's unit, if it estimates the same thing from these bands."""
+    if not is_chlorophyll(card.parameter) or card.sensor != MSI.name:
+        return None
+    fitted = global_model().network_for(bands)
+    factor = conversion("µg/L", card.unit)
+    if factor is None or not set(fitted.inputs) <= set(bands):
+        return None
+    return fitted.changed(target_centre=fitted.target_centre + float(np.log10(factor)))
+
+
+def best_line(bands: Bands, logs: np.ndarray, sensor: str) -> FittedNetwork:
+    """A line on the index that follows `logs` best, or a constant if chance could do as well."""
+    names = water_features(list(map(str, bands)), sensor)
+    names += [f"level({first}-{second})" for first, second in combinations(bands_in(bands), 2)]
+    values = feature_matrix(names, bands)
+    rows = ScaledRows(values, logs, scaling=Scaling.to_unit_variance)
+    r = rows.target @ rows.inputs / len(logs)
+    best = abs(r).argmax()
+    p = stats.beta.sf(r[best] ** 2, 0.5, (len(logs) - 2) / 2)
+    slope = r[best] * rows.y_scaling.scale if p * len(names) < BY_CHANCE else 0
+    # One tanh unit is a line near the samples, and cannot run away beyond them.
+    weights = np.array([slope / LINE_REACH, 0, LINE_REACH / rows.y_scaling.scale, 0])
+    rows = ScaledRows(values[:, [best]], logs, scaling=Scaling.to_unit_variance)
+    line = FittedNetwork.trained_on(rows, [names[best]], weights, log_target=True)
+    return line.changed(residuals=global_model().predictor_.residuals)
 
 
 class ChlaRegressor(Model):
@@ -131,11 +161,11 @@ class ChlaRegressor(Model):
             return self._fit(bands, np.log10(y), group_codes(groups, len(y)))
 
     def _fit(self, bands: Bands, logs: np.ndarray, codes: np.ndarray) -> Self:
-        base = prior.global_network(self.card_, bands) if self.prior else None
+        base = global_network(self.card_, bands) if self.prior else None
         if base:
             self.card_ = self.card_.model_copy(update={"credit": global_model().card_.credit})
         else:
-            base = prior.best_line(bands, logs, self.card_.sensor)
+            base = best_line(bands, logs, self.card_.sensor)
         errors = logs - base.logs(bands)
         used = _sound_rows(logs, errors)
         self.tuning_: dict[str, float] = {"level": 0, "slope": 0, "network": 0}
@@ -316,3 +346,39 @@ def _with_intervals(
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:
     return np.quantile(values, (np.arange(count) + 0.5) / max(count, 1))
+
+
+_KINDS = {"BPRegressor": BPRegressor, "ChlaRegressor": ChlaRegressor, "GlobalModel": GlobalModel}
+
+
+def from_json(text: str | bytes, source: str = "The model") -> Model:
+    stored = StoredModel.from_json(text, source)
+    parameters = dict(stored.parameters)
+    if stored.format == 1 and stored.kind == "ChlaRegressor":
+        parameters["prior"] = None  # there was no global model
+    return _KINDS[stored.kind](**parameters, card=stored.card).restore(stored)
+
+
+def load_model(path: str | Path) -> Model:
+    """Open a model that `save` wrote, in this or any earlier release.
+
+    Parameters
+    ----------
+    path : str or Path
+
+    Returns
+    -------
+    BPRegressor, ChlaRegressor or GlobalModel
+        Fitted. It predicts and maps without TensorFlow.
+
+    Examples
+    --------
+    >>> path = ch.BPRegressor(None).fit(X, y).save("model.json")
+    >>> ch.load_model(path).card_.parameter
+    'Chl-a'
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise ChlaError(f"There is no model at {path}.")
+    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    return from_json(path.read_bytes(), path.name)

@@ -1,18 +1,49 @@
 """The one network: a hidden layer and a linear output, as a flat vector of weights."""
 
 from collections.abc import Callable, Iterator
+from functools import cache
+from math import comb, perm
 
 import numpy as np
 
 from ..core.errors import ChlaError
 from ..spectra.bands import Band
-from .fast_tanh import tanh_in_place
+
+# tanh x is the odd terms over the even terms of the Padé numerator of exp(2x).
+_ORDER = 13
+_TERMS = [np.float32(2**k * comb(_ORDER, k) / perm(2 * _ORDER, k)) for k in range(_ORDER, -1, -1)]
+_ODD, _EVEN = tuple(_TERMS[::2]), tuple(_TERMS[1::2])
+_SATURATED = np.float32(8)
 
 # Each activation is gain × tanh(slope × x) + shift, so every network can run as a tanh one.
 ACTIVATIONS = {"tanh": (1.0, 1.0, 0.0), "sigmoid": (0.5, 0.5, 0.5)}
 PART_UNITS = 32  # Earth Engine caps a tile at 80 MiB. With 256² doubles a unit, these take 16 MiB.
 CHUNK = 30_000
 CACHE_FLOATS = 120_000  # hidden values that fit a core's own cache
+
+
+def _tanh(values: np.ndarray) -> None:
+    for at in range(values.size):
+        x = min(max(values[at], -_SATURATED), _SATURATED)
+        odd, even = _ODD[0], _EVEN[0]
+        for term in range(1, len(_ODD)):
+            odd, even = odd * (x * x) + _ODD[term], even * (x * x) + _EVEN[term]
+        values[at] = x * odd / even
+
+
+@cache
+def compiled_tanh() -> Callable[[np.ndarray], None]:
+    from numba import njit  # slow to import
+
+    return njit("void(f4[::1])", nogil=True, error_model="numpy", fastmath={"contract"})(_tanh)
+
+
+def tanh_in_place(values: np.ndarray) -> np.ndarray:
+    """Within 1e-6 on float32 arrays, and NumPy's own on anything else."""
+    if isinstance(values, np.ndarray) and values.dtype == np.float32 and values.flags.c_contiguous:
+        compiled_tanh()(values.reshape(-1))
+        return values
+    return np.tanh(values, out=values)
 
 
 def size(inputs: int, hidden: int) -> int:

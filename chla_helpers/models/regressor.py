@@ -1,31 +1,145 @@
-"""What both regressors do once fitted: predict, give intervals, save and export."""
+"""What every model has once fitted: a card, a file and predictions. The global model is one."""
 
+import copy
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+import shapely
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..core.errors import ChlaError, check_limit
-from ..core.parallel import in_threads
-from ..core.settings import Preprocessing
+from ..core.runtime import in_threads
+from ..core.settings import Preprocessing, Section, SensorName, validated
 from ..core.storage import digest, write_bytes
 from ..spectra.bands import POSSIBLE_REFLECTANCE, Bands, bands_in, require_bands
+from ..spectra.features import without_subtraction
 from .backprop import tensorflow
-from .card import Card, card_for
-from .file_format import StoredModel
-from .fitted_network import LN_10, FittedNetwork
+from .fitted_network import LN_10, Array, FittedNetwork
 from .network import chunks
 
 if TYPE_CHECKING:
     import keras
 
+NEARBY_DEGREES = 0.1
+NOT_VALIDATED = "This model has not been validated."
+# The others come from fitting and validation.
+STATED_FIELDS = {"parameter", "unit", "sensor", "preprocessing", "simulated"}
+NO_CARD = "It was given no card, so it is taken to estimate Chl-a in µg/L."
+
+FORMAT = 4  # earlier formats are the same without some of the fields that have a default
+
 Rows: TypeAlias = pd.DataFrame | np.ndarray
+
+MODEL_FILE = Path(__file__).with_name("global_model.json")
+
+
+class Card(Section):
+    """What a model estimates, from what, and how well. It is saved with it, and goes on its maps.
+
+    Parameters
+    ----------
+    parameter, unit : str
+        What was measured. The default is Chl-a in µg/L.
+    sensor : {"Sentinel-2", "Zhuhai-1"}
+    preprocessing : mapping
+        The steps that the training bands went through, with the keys of `[preprocessing]`. Maps
+        repeat them.
+    simulated : bool
+        Marks everything that the model makes.
+    verdict : str
+    useful : bool or None
+    with_climatology : list of float or None
+        Those of `validate`. A study fills them in, and fitting again clears them.
+    trained_until : date or None
+        The day of the last training sample. A study fills it in, to tell which samples are new.
+    trained_in : list of float or None
+        West, south, east and north of the samples. A map elsewhere does not get the verdict.
+    credit : str
+        Names the data behind the global model, wherever that is used.
+
+    Examples
+    --------
+    >>> card = ch.Card(parameter="Turbidity", unit="NTU", preprocessing={"glint": 0})
+    >>> ch.BPRegressor(None, card=card).fit(X, y).card_.unit
+    'NTU'
+    """
+
+    parameter: str = "Chl-a"
+    unit: str = "µg/L"
+    sensor: SensorName = "Sentinel-2"
+    preprocessing: Preprocessing = Preprocessing()
+    simulated: bool = False
+    verdict: str = NOT_VALIDATED
+    useful: bool | None = None
+    with_climatology: list[float] | None = None
+    trained_until: date | None = None
+    trained_in: list[float] | None = None
+    credit: str = ""
+
+    def verdict_at(self, bounds: Sequence[float]) -> str:
+        """For a map with these edges in degrees."""
+        if self.trained_in is None:
+            return self.verdict
+        west, south, east, north = self.trained_in
+        trained = shapely.MultiPoint([(west, south), (east, north)]).envelope
+        if shapely.dwithin(trained, shapely.box(*bounds), NEARBY_DEGREES):
+            return self.verdict
+        place = f"longitude {(west + east) / 2:.1f}, latitude {(south + north) / 2:.1f}"
+        return f"Untested here: the model was trained elsewhere, around {place}."
+
+
+def card_for(X: object, stated: Card | Mapping[str, Any] | None) -> Card:
+    """The stated card. Failing that, the one in the table's attrs, or else the default."""
+    if stated is not None:
+        card = validated(Card, dict(stated), "The card")
+        return Card(**card.model_dump(include=STATED_FIELDS))
+    attrs = getattr(X, "attrs", {})
+    default = {"verdict": f"{NOT_VALIDATED} {NO_CARD}"}
+    card = validated(Card, dict(attrs.get("card", default)), "The table's card")
+    if "glint" not in attrs:
+        return card
+    steps = card.preprocessing.model_copy(update={"glint": attrs["glint"]})
+    return card.model_copy(update={"preprocessing": steps})
+
+
+class StoredModel(Section):
+    format: Literal[1, 2, 3, 4] = 4
+    kind: Literal["BPRegressor", "ChlaRegressor", "GlobalModel"]
+    parameters: dict[str, Any]
+    columns: list[str] | int  # their names, or just how many there were
+    card: Card
+    predictor: FittedNetwork
+    history: Array | None
+    tuning: dict[str, float | int] | None
+
+    def to_json(self) -> str:
+        content = self.model_dump(mode="json")
+        return json.dumps(content | {"sha256": _checksum(content)})
+
+    @classmethod
+    def from_json(cls, text: str | bytes, source: str) -> Self:
+        try:
+            content = dict(json.loads(text))
+        except (ValueError, TypeError, RecursionError):
+            raise ChlaError(f"{source} is damaged, or is not a saved model.") from None
+        if isinstance(content.get("format"), int) and content["format"] > FORMAT:
+            raise ChlaError(f"{source} was saved by a newer release. Upgrade chla_helpers.")
+        if content.pop("sha256", None) != _checksum(content):
+            raise ChlaError(f"{source} is damaged or was edited: its checksum differs.")
+        return validated(cls, content, source)
+
+
+def _checksum(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 class Model(RegressorMixin, BaseEstimator):
@@ -220,3 +334,61 @@ def _in_reflectance(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _as_json(parameter: object) -> object:
     """NumPy's numbers become Python's. A random generator cannot be stored."""
     return parameter.tolist() if isinstance(parameter, np.generic | np.ndarray) else None
+
+
+class GlobalModel(Model):
+    """Chl-a from B2, B3, B4, B5 and B8, trained on the world's waters. See `global_model`.
+
+    Where there is a B11, it takes that from each band. This removes all of the glint, however
+    much was removed before, so any `glint` setting gives the same estimates.
+    """
+
+    def __init__(self, card: Card | None = None) -> None:
+        self.card = card
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "predictor_")
+
+    def fit(self, X: Rows, y: object = None) -> Self:
+        """Learn nothing. To adapt it to local samples, use `ChlaRegressor`."""
+        return self.restore(_stored())
+
+    def network_for(self, bands: Bands) -> FittedNetwork:
+        if "B11" in bands:
+            return self.predictor_
+        return self.predictor_.changed(features=without_subtraction(self.predictor_.features))
+
+    def with_preprocessing(self, steps: Preprocessing) -> Self:
+        other = copy.copy(self)
+        other.card_ = self.card_.model_copy(update={"preprocessing": steps})
+        return other
+
+    def _check_glint(self, X: Rows) -> None:
+        pass
+
+
+@cache
+def _stored() -> StoredModel:
+    return StoredModel.from_json(MODEL_FILE.read_bytes(), MODEL_FILE.name)
+
+
+def global_model() -> GlobalModel:
+    """The model that maps Chl-a with no local samples. It needs no network and no TensorFlow.
+
+    It was trained on GLORIA's field spectra (Lehmann et al. 2023), made to look like Sentinel-2
+    L2A. It is not calibrated to your water, and can read a whole lake several times too high or
+    too low; its intervals allow for that.
+
+    Returns
+    -------
+    GlobalModel
+        Fitted. It takes corrected B2, B3, B4, B5 and B8, with B11 if there is one, and gives µg/L.
+
+    Examples
+    --------
+    >>> bands = {"B2": [0.03, 0.02], "B3": [0.03, 0.05], "B4": [0.007, 0.02], "B5": [0.005, 0.05]}
+    >>> clear, green = ch.global_model().predict(pd.DataFrame(bands).assign(B8=[0.001, 0.015]))
+    >>> bool(clear < 5 and green > 50)
+    True
+    """
+    return GlobalModel().restore(_stored())

@@ -1,9 +1,28 @@
-"""A mealpy optimiser whose population is a matrix, one row an individual."""
+"""What lets a mealpy optimiser score its whole population in one call."""
 
+import mealpy
 import numpy as np
 from mealpy import Optimizer
 from mealpy.utils.agent import Agent
 from mealpy.utils.target import Target
+
+
+class LessBookkeeping(mealpy.Optimizer):
+    """Scores a population in one call, and skips the diversity statistics."""
+
+    def update_target_for_population(self, pop: list[Agent]) -> list[Agent]:
+        if self.mode == "swarm" and pop:
+            errors = self.problem.fitness_of(np.array([agent.solution for agent in pop], "f4"))
+            for agent, error in zip(pop, errors.tolist(), strict=True):
+                agent.target = Target(error)
+            self.nfe_counter += len(pop)
+        return pop
+
+    def track_optimize_step(self, *_: object) -> None:
+        self.history.list_global_best_fit.append(self.history.list_global_best[-1].target.fitness)
+
+    def track_optimize_process(self) -> None:
+        pass
 
 
 class ArrayOptimizer(Optimizer):

@@ -20,10 +20,10 @@ from numpy.typing import ArrayLike
 
 from ..imagery.earth_engine.archive import EarthEngineImagery
 from ..imagery.source import PREVIEW_PIXELS, Day, Imagery, Recipe, Scenes
-from ..maps.from_archive import Mapper
+from ..maps.mapping import Mapper
 from ..spectra.bands import Band
 from ..spectra.flags import CLOUD, FLAGS, LAND, NO_DATA, SCUM, UNFAMILIAR, UNSEEN
-from .geography import FILLS, STRIPES
+from .maps import FILLS, STRIPES
 from .style import colours_for, limits_of, log_norm
 
 WEB_MERCATOR = "EPSG:3857"

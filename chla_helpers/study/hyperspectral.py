@@ -10,8 +10,7 @@ from ..core import settings
 from ..core.errors import ChlaError
 from ..core.storage import fingerprint
 from ..spectra.bands import OHS, ZHUHAI1
-from ..zhuhai.atmosphere import dark_object, six_s
-from ..zhuhai.delivery import Delivery, imaging_time, read_delivery
+from ..zhuhai.delivery import Delivery, dark_object, imaging_time, read_delivery, six_s
 from .study import Study
 
 

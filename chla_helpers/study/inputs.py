@@ -1,33 +1,125 @@
-"""The tables and outlines that a study's files hold."""
+"""A study's files, found beside it or downloaded, and the tables and outlines in them."""
 
+import csv
+import glob
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
+import pooch
 import shapely
 
-from ..core.errors import ChlaError
+from ..core.errors import ChlaError, counted
 from ..core.settings import MatchupTable, Samples, Settings
 from ..core.storage import Cache, fingerprint
-from ..core.words import counted
-from ..field.fates import KEPT, kept_rows
 from ..field.outlines import read_outline
-from ..field.positions import POSITION, listed_positions, station_key
 from ..field.records import read_rainfall, read_sightings
-from ..field.samples import SampleRows, read_rows
-from ..imagery.zones import simplified
-from ..matchups.matching import MATCHED_FATES
-from ..matchups.ready_made import read_matchup_table
-from .files import Files
+from ..field.samples import POSITION, SampleRows, listed_positions, read_rows, station_key
+from ..field.values import KEPT, kept_rows
+from ..imagery.grids import simplified
+from ..imagery.scene_files import RASTER_SUFFIXES
+from ..matchups.matching import MATCHED_FATES, read_matchup_table
+
+MANIFEST_PREFIX = "manifest:"
+
+DEMO_PREFIX = "demo:"
 
 MARGIN_DEGREES = 0.02  # around the stations, where a study gives no area
 WHOLE_AREA = "Whole area"
 PIXEL_DEGREES = 0.0002
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
 TableSection = TypeVar("TableSection", bound=Samples)
+
+
+def shipped(name: str) -> Path:
+    """A file that a wheel carries inside the package, and a checkout keeps beside it."""
+    package = Path(__file__).parents[1]
+    return package / name if (package / name).exists() else package.parent / name
+
+
+def manifest_rows(pattern: str = "*") -> list[dict[str, str]]:
+    with shipped("data_manifest.csv").open(encoding="utf-8", newline="") as file:
+        return [row for row in csv.DictReader(file) if fnmatch(row["path"], pattern)]
+
+
+def fetch(pattern: str) -> list[Path]:
+    """Local copies of the manifest's files that match `pattern`."""
+    if not (rows := manifest_rows(pattern)):
+        raise ChlaError(f"Nothing in data_manifest.csv matches {pattern!r}.")
+    return [_fetch(row) for row in rows]
+
+
+def _fetch(row: dict[str, str]) -> Path:
+    cache = Path(pooch.os_cache("chla_helpers"))
+    own = Path(os.environ.get("CHLA_DATA_DIR") or cache).expanduser() / row["path"]
+    if own.is_file() and row["sha256"] in ("", pooch.file_hash(str(own))):
+        return own
+    # CHLA_DATA_DIR is only ever read: a file in it may be someone's only copy.
+    target = cache / row["path"]
+    if own.is_file() and own != target:
+        raise ChlaError(f"{own} fails its hash check. Replace it with {row['url']}.")
+    try:
+        return Path(pooch.retrieve(row["url"], row["sha256"] or None, target.name, target.parent))
+    except (OSError, ValueError) as error:
+        cause = type(error).__name__ if isinstance(error, OSError) else "its hash differs"
+        raise ChlaError(
+            f"Could not download {row['path']} ({cause}). "
+            f"Fetch {row['url']} by hand and put it at {own}."
+        ) from None
+
+
+@dataclass
+class Files:
+    study_file: Path
+    workspace: Path
+    simulated: bool
+
+    def find(self, *patterns: str) -> list[Path]:
+        """Paths and wildcards are relative to the study file; `manifest:` ones are downloaded."""
+        return list(dict.fromkeys(path for pattern in patterns for path in self._matches(pattern)))
+
+    def scenes(self, *patterns: str) -> list[Path]:
+        """Without the side files that a wildcard also matches, such as Thumbs.db."""
+        found, suffixes = self.find(*patterns), {*RASTER_SUFFIXES, ".zip"}
+        return [path for path in found if path.is_dir() or path.suffix.lower() in suffixes] or found
+
+    def one(self, pattern: str) -> Path:
+        found = self.find(pattern)
+        if len(found) > 1:
+            name = self.study_file.name
+            raise ChlaError(f"{name} needs one file for {pattern!r}, not {len(found)}.")
+        return found[0]
+
+    def optional(self, pattern: str | None) -> Path | None:
+        return self.one(pattern) if pattern else None
+
+    def _matches(self, pattern: str) -> list[Path]:
+        if pattern.startswith(MANIFEST_PREFIX):
+            return fetch(pattern.removeprefix(MANIFEST_PREFIX))
+        folder = self.study_file.parent
+        if pattern.startswith(DEMO_PREFIX):
+            folder, pattern = self._demo_folder(), pattern.removeprefix(DEMO_PREFIX)
+        exact = folder / Path(pattern).expanduser()
+        if exact.exists():
+            return [exact]
+        # Path.glob takes no absolute pattern.
+        names = glob.glob(os.path.expanduser(pattern), root_dir=folder, recursive=True)  # noqa: PTH111, PTH207
+        if not names:
+            name = self.study_file.name
+            raise ChlaError(f"{name} names {pattern!r}, but {exact} matches nothing.")
+        return [folder / name for name in sorted(names)]
+
+    def _demo_folder(self) -> Path:
+        if not self.simulated:
+            raise ChlaError("A study that uses the demo's files must state simulated = true.")
+        from ..demo.files import demo_folder
+
+        return demo_folder(self.workspace)
 
 
 @dataclass

@@ -1,37 +1,134 @@
-"""A first study file, proposed from samples, an outline and scenes."""
+"""A first study file, from samples, an outline or scenes. What they leave open is asked for."""
 
 import os
+import re
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jinja2
 import pandas as pd
 import shapely
 import tomlkit
+from IPython.display import display
+from pydantic import TypeAdapter
 
-from ..core.errors import ChlaError
-from ..core.settings import Imagery, MatchupTable, Preprocessing, Samples, validated
-from ..core.storage import write_bytes
-from ..core.words import counted
-from ..field.fates import KEPT
-from ..field.outlines import read_outline, solar_zone
-from ..field.positions import POSITION
-from ..field.samples import SampleRows, open_table, read_rows
-from ..field.table_files import read_table
-from ..imagery.scene_check import check_scene
-from ..matchups.matching import MATCHED_FATES
-from ..matchups.ready_made import band_columns, read_matchup_table
+from ..core.errors import ChlaError, Unstated, counted
+from ..core.runtime import in_colab, upload
+from ..core.settings import Imagery, MatchupTable, Preprocessing, Samples, box_in, validated
+from ..core.storage import digest, write_bytes
+from ..field.outlines import read_layer, read_outline, solar_zone
+from ..field.samples import POSITION, SampleRows, open_table, read_rows
+from ..field.table_files import LAYER_SUFFIXES, read_table
+from ..field.values import KEPT
+from ..imagery.scenes import check_scene
+from ..matchups.matching import MATCHED_FATES, band_columns, read_matchup_table
 from ..spectra.parameters import is_chlorophyll, kind_of, split_unit
-from .files import Files
-from .inputs import MARGIN_DEGREES
-from .questions import Ask, as_setting, put, settle
+from .inputs import MARGIN_DEGREES, Files
+
+# Takes a question and the command-line option that would answer it.
+Ask = Callable[[str, str], str]
+Result = TypeVar("Result")
+
+_QUESTIONS = {
+    "bad_qualifiers": "Which codes mark a bad value (with commas between; Enter for none)",
+    "bands": "All of its bands, in order (with commas between)",
+    "crs": "Their coordinate system, such as EPSG:32650",
+    "date": "The day of sampling, as 2021-03-17",
+    "date_order": "In which order are the dates",
+    "decimal": "Which is the decimal mark",
+    "depth_unit": "The unit of depth",
+    "encoding": "Its encoding, such as cp1252 or big5",
+    "file_unit": "The unit, in a usual spelling such as ug/L",
+    "glint_corrected": "Was that already done",
+    "offset": "The offset in DN, such as -1000 or 0",
+    "scale": "The stored value of a reflectance of 1, such as 10000",
+    "timezone": "Time zone of the samples, such as Europe/Berlin",
+    "times": "When was it taken, as 2021-03-17 or 2021-03-17T10:30Z",
+}
+_OWN_OPTIONS = {"date", "date_order", "decimal", "select", "timezone"}
+_LISTS = {"bad_qualifiers", "bands"}
 
 _TOP_LEVEL = {"timezone", "parameter", "unit", "area"}
 _OF_IMAGERY = {"bands", "offset", "scale", "source", "catalogue"}
 FEWEST_BANDS = 3
+
+
+def as_setting(key: str, answer: str) -> Any:
+    """An answer, in the type that the study file gives that key."""
+    if key == "area":
+        return box_in(answer) or answer
+    if key in _LISTS:
+        return [part.strip() for part in answer.split(",") if part.strip()]
+    try:
+        if key == "glint_corrected":
+            return TypeAdapter(bool).validate_python(answer)
+        if key in ("offset", "scale", "max_depth"):
+            return float(answer)
+        if key == "position":
+            return [float(part) for part in answer.replace(",", " ").split()]
+        if key == "date":
+            return date.fromisoformat(answer)
+        if key == "times":
+            time = pd.Timestamp(answer)
+            return time.to_pydatetime() if time.tz else time.date()
+    except ValueError:
+        raise ChlaError(f"{answer!r} is not a valid {key}.") from None
+    return answer
+
+
+def put(section: dict[str, Any], key: str, answer: str) -> None:
+    """`key` may name a role, as in "columns.depth"."""
+    key, _, inner = key.partition(".")
+    if inner:
+        section.setdefault(key, {})[inner] = answer
+    else:
+        section[key] = as_setting(key, answer)
+
+
+def choose(ask: Ask, question: str, choices: list[str], option: str) -> str:
+    """An answer may be a choice's number in the list."""
+    numbered: Mapping[str, str] = {}
+    if len(choices) > 3 or any(len(choice) > 5 for choice in choices):
+        numbered = {str(number): choice for number, choice in enumerate(choices[:200], 1)}
+        listing = "".join(f"  {number}. {choice}\n" for number, choice in numbered.items())
+        question = f"{listing}{question}"
+    elif choices:
+        question += f" ({' or '.join(choices)})"
+    answer = ask(question, option)
+    return answer if answer in choices else numbered.get(answer, answer)
+
+
+def settle(read: Callable[[], Result], answered: Callable[[str, str], None], ask: Ask) -> Result:
+    """Read, asking whatever is left open. An answer that does not work is asked for again."""
+    open_question, answer = None, ""
+    while True:
+        try:
+            if open_question:
+                answered(open_question.key, answer)
+            return read()
+        except Unstated as error:
+            open_question, problem = error, re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
+        except ChlaError as error:
+            if open_question is None:
+                raise
+            problem = str(error)
+        key = open_question.key
+        role = key.removeprefix("columns.")
+        question = _QUESTIONS.get(key, f"Which is the {role.replace('select', 'parameter')}")
+        if role != key and role not in ("value", "date"):
+            question += " (Enter for none)"
+        option = f"--{key.replace('_', '-')}" if key in _OWN_OPTIONS else f"--answer {key}=…"
+        choices = [] if key in _LISTS else open_question.choices
+
+        def with_problem(text: str, option: str, problem: str = problem) -> str:
+            return ask(f"{problem}\n{text}", option)
+
+        answer = choose(with_problem, question, choices, option)
+        if not answer and role == key and key not in _LISTS:
+            raise open_question
 
 
 def propose(
@@ -233,3 +330,65 @@ def _doubts(kept: pd.DataFrame, area: shapely.Geometry) -> list[str]:
         for words, which in doubts.items()
         if which.any()
     ]
+
+
+def _is_outline(path: Path) -> bool:
+    return (
+        path.suffix.lower() in LAYER_SUFFIXES
+        and read_layer(path).geom_type.str.contains("Polygon").any()
+    )
+
+
+def new_study(how: str, folder: Path) -> Path:
+    """`how` is a box, "draw" or "upload". Gives the study file."""
+    if how == "draw":
+        from ..plots.interactive import drawing_map
+
+        display(drawing_map(lambda shape: f"Set STUDY to {_from_shape(shape, folder)}"))
+        raise ChlaError("Draw around your water. The map then says what to set STUDY to.")
+    if box := box_in(how):
+        return _from_shape(shapely.box(*box), folder)
+    if not in_colab():
+        raise ChlaError("Uploads are for Colab. Here, make a study file with `chla init`.")
+    return _from_upload(folder)
+
+
+def _from_shape(shape: shapely.Geometry, folder: Path) -> Path:
+    """The same shape gives the same study, with any edits that it has had."""
+    target = folder / f"water-{digest(shape.wkb_hex)[:6]}.toml"
+    if not target.exists():
+        outline = write_bytes(target.with_suffix(".geojson"), shapely.to_geojson(shape).encode())
+        propose(target, None, lambda *_: "", {"area": outline})
+    return target
+
+
+def _from_upload(folder: Path) -> Path:
+    """Give the study file among the uploaded files, or propose one."""
+    print(
+        "Choose an outline, samples (with any stations file) or both; or a study file and inputs."
+    )
+    paths = [write_bytes(folder / Path(name).name, content) for name, content in upload().items()]
+    if not paths:
+        raise ChlaError("Nothing was uploaded. Run the cell again, and choose a file.")
+    if studies := [path for path in paths if path.suffix.lower() == ".toml"]:
+        target = studies[0]
+    else:
+
+        def ask(question: str, option: str) -> str:
+            answer = input(f"{question}? ").strip()
+            is_a_file = answer in [path.name for path in paths]
+            return str(folder / answer) if is_a_file else answer
+
+        def one_of(found: list[Path], role: str) -> Path | None:
+            if len(found) < 2:
+                return next(iter(found), None)
+            return Path(ask(f"Which of {[path.name for path in found]} is the {role}", ""))
+
+        outlines = list(filter(_is_outline, paths))
+        samples = one_of([path for path in paths if path not in outlines], "table of samples")
+        outline = one_of(outlines, "whole water body")
+        target = (samples or outlines[0]).with_suffix(".toml")
+        if not target.exists():  # a second upload brings new samples, and keeps the user's edits
+            print(propose(target, samples, ask, {"area": outline}))
+    print(f"In the next notebooks, set STUDY to {target}")
+    return target

@@ -1,5 +1,7 @@
-"""A study: ask it for any step's result, and it computes or recalls the steps before."""
+"""A study: load it, ask it for any result, and it computes or recalls the steps before."""
 
+import os
+import tomllib
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property, partial
@@ -11,29 +13,38 @@ import pandas as pd
 import shapely
 from pydantic import Field
 
-from ..core.errors import ChlaError
-from ..core.settings import Settings, validated
+from ..core.errors import ChlaError, check_limit
+from ..core.runtime import mount_drive_for
+from ..core.settings import Settings, box_in, validated
 from ..core.storage import Cache
-from ..field.positions import POSITION
-from ..imagery.source import Imagery
-from ..imagery.usual_water import usual_water
-from ..imagery.zones import Zones
+from ..field.samples import POSITION
+from ..imagery.grids import Zones
+from ..imagery.source import Imagery, usual_water
 from ..matchups.matching import MATCHED_FATES, match, matched_rows
 from ..spectra.parameters import default_threshold, is_chlorophyll
-from .files import Files
-from .folders import output_folder
-from .inputs import Inputs
-from .kept import KeptSetting, Key, write_kept
-from .outputs import Outputs
+from .inputs import Files, Inputs
+from .workspace import (
+    BUILT_IN,
+    KEPT_FILE,
+    KeptSetting,
+    Key,
+    Outputs,
+    as_changes,
+    claimed_folder,
+    output_folder,
+    read_kept,
+    write_kept,
+)
 
 # These and the imports inside methods keep the first notebooks from waiting for scikit-learn.
 if TYPE_CHECKING:
-    from ..maps.from_archive import Mapper
+    from ..maps.mapping import Mapper
     from ..models.regressor import Model
     from .training import Trainer
 
-
 FAR_DEGREES = 1
+
+QUICK_BUDGET = {"epochs": 20, "pop_size": 20, "steps": 200, "runs": 3, "repeats": 10}
 
 
 def _usual_threshold(stated: dict) -> float | None:
@@ -276,8 +287,8 @@ class Study:
             Fitted, with its verdict on its card. A study with `[frozen]` gets that model, and one
             with no matchups the global model. Neither trains anything.
         """
-        from ..models.global_model import global_model
-        from ..models.loading import load_model
+        from ..models.ensemble import load_model
+        from ..models.regressor import global_model
 
         if self.settings.has_samples and not self.settings.frozen:
             if self.has_matchups() or not is_chlorophyll(self.settings.parameter):
@@ -295,7 +306,7 @@ class Study:
         pandas.DataFrame
             station, date, measured, estimate, low and high. Empty if there are none.
         """
-        from .frozen import unseen_matchups
+        from .training import unseen_matchups
 
         ledger = self.ledger() if self.settings.has_samples else None
         return unseen_matchups(self.model(), ledger, self.settings.frozen)
@@ -313,7 +324,7 @@ class Study:
         -------
         Mapper
         """
-        from ..maps.from_archive import Mapper
+        from ..maps.mapping import Mapper
 
         imagery = self.imagery  # any sign-in comes before the long wait for a model
         return Mapper(model or self.model(), imagery, self.inputs.excluded())
@@ -339,3 +350,84 @@ class Study:
         places = self.inputs.points() if stations else None
         grid = self.imagery.grid(shapely.union_all([self.imagery.outline, *areas.values()]))
         return Zones(grid, areas, places, self.inputs.excluded())
+
+
+def built_in_studies() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def read_settings(path: Path) -> Settings:
+    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise ChlaError(
+            f"{path.name} is not valid TOML in UTF-8: {error}. Text needs quotes, dates look like "
+            "2021-03-17, and paths need forward slashes."
+        ) from None
+    if isinstance(values.get("format"), int) and values["format"] > 1:
+        raise ChlaError(f"{path.name} was written for a newer release. Upgrade chla_helpers.")
+    return validated(StudyFile, values, path.name)
+
+
+def load_study(
+    study: str | Path = "demo",
+    workspace: str | Path | None = None,
+    project: str | None = None,
+    source: str | None = None,
+) -> Study:
+    """Open a study. Its samples, imagery and models are read or made when first used.
+
+    Parameters
+    ----------
+    study : str or Path
+        A built-in study's name, a study file, or a folder with a study.toml. A new study comes
+        from a box such as "9.3, 47.5, 9.6, 47.7" (west, south, east, north), from "draw" in a
+        notebook, or from "upload" in Colab.
+    workspace : str or Path, optional
+        Where results go. By default CHLA_WORKSPACE, or else ./workspace.
+    project : str, optional
+        The Earth Engine project. It overrides the study file's.
+    source : {"earth-engine", "stac"}, optional
+        Where the scenes come from. It overrides the study file's.
+
+    Returns
+    -------
+    Study
+
+    Examples
+    --------
+    >>> study = ch.load_study("demo", workspace="workspace")
+    >>> study.settings.label
+    'Chl-a (µg/L)'
+    """
+    workspace = Path(workspace or os.environ.get("CHLA_WORKSPACE") or "workspace").expanduser()
+    mount_drive_for(study, workspace)
+    if study in ("upload", "draw") or box_in(str(study)):
+        from .starter import new_study
+
+        study = new_study(str(study), workspace / "uploads")
+    built_in = study in built_in_studies()
+    path = BUILT_IN / f"{study}.toml" if built_in else Path(study).expanduser().resolve()
+    path = path / "study.toml" if path.is_dir() else path
+    if not path.is_file():
+        raise ChlaError(
+            f"There is no study file at {path}. The built-in studies are {built_in_studies()}."
+        )
+    if path.suffix.lower() != ".toml":
+        raise ChlaError(f"{path.name} is not a study file. Make one from samples with `chla init`.")
+    name = path.parent.name if path.stem == "study" else path.stem
+    settings, workspace = read_settings(path), workspace.resolve()
+    folder = claimed_folder(name, path, workspace)
+    loaded = Study(name, settings, path, workspace, settings, read_kept(folder, settings))
+    try:
+        loaded = loaded.with_settings(**as_changes(loaded.kept)) if loaded.kept else loaded
+    except ChlaError as error:
+        raise ChlaError(f"{error} They were kept in {folder}/{KEPT_FILE}: delete it.") from None
+    if loaded.settings.imagery:
+        loaded = loaded.with_settings(
+            imagery={"project": project or None, "source": source or None}
+        )
+    if os.environ.get("CHLA_QUICK"):
+        loaded = loaded.with_settings(training=QUICK_BUDGET)
+    return replace(loaded, changed_keys=frozenset())

@@ -1,4 +1,4 @@
-"""A study's model: trained on its matchups, validated, and remembered."""
+"""A study's model: trained on its matchups and validated, or frozen and set against new ones."""
 
 from dataclasses import dataclass
 
@@ -6,21 +6,20 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError
-from ..core.settings import Settings
+from ..core.settings import Frozen, Settings
 from ..core.storage import Cache
 from ..evaluation.baselines import climatology
-from ..evaluation.diagnostics import learning_curve
-from ..evaluation.validation import Validation, validate
+from ..evaluation.validation import Validation, learning_curve, validate
+from ..matchups.matching import MATCHED_FATES, matched_rows
 from ..models.bp import BPRegressor
-from ..models.card import STATED_FIELDS, Card
-from ..models.ensemble import ChlaRegressor
-from ..models.loading import from_json
-from ..models.prior import global_network
-from ..models.regressor import Model
+from ..models.ensemble import ChlaRegressor, from_json, global_network
+from ..models.regressor import STATED_FIELDS, Card, GlobalModel, Model
 from ..models.splits import held_out_share
 from ..spectra.bands import bands_in
 
 FEWEST_MATCHUPS = 5
+
+COLUMNS = ["station", "date", "measured", "estimate", "low", "high"]
 
 
 @dataclass
@@ -123,3 +122,24 @@ class Trainer:
             verdict["with_climatology"] = self.validation.with_climatology
         model.card_ = model.card_.model_copy(update=verdict)
         return model
+
+
+def unseen_matchups(
+    model: Model, ledger: pd.DataFrame | None, frozen: Frozen | None
+) -> pd.DataFrame:
+    if frozen is None or ledger is None or not ledger.fate.isin(MATCHED_FATES).any():
+        return pd.DataFrame(columns=COLUMNS)
+    rows = matched_rows(ledger)
+    if not isinstance(model, GlobalModel):
+        last_day = frozen.trained_until or model.card_.trained_until
+        if last_day is None:
+            raise ChlaError(
+                "The frozen model does not say which samples trained it. Give the day of the last "
+                "one under [frozen], as in trained_until = 2024-12-31."
+            )
+        rows = rows[rows.date > pd.Timestamp(last_day)]
+    if rows.empty:
+        return pd.DataFrame(columns=COLUMNS)
+    X = rows[bands_in(rows)].astype(float)
+    low, high = model.predict_interval(X) if model.predictor_.residuals.size else (np.nan, np.nan)
+    return rows.assign(measured=rows.value, estimate=model.predict(X), low=low, high=high)[COLUMNS]

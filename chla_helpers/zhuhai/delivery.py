@@ -1,10 +1,14 @@
-"""Zhuhai-1 OHS deliveries: from 32 files of raw DN to an orthorectified reflectance GeoTIFF."""
+"""Zhuhai-1 deliveries: from 32 files of raw DN to a GeoTIFF of surface reflectance."""
 
+import os
 import re
+import shutil
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TypeAlias
+from xml.etree import ElementTree
 
 import astral.sun
 import numpy as np
@@ -16,17 +20,147 @@ from rasterio.rpc import RPC
 from rasterio.transform import RPCTransformer
 from rasterio.windows import Window
 
-from ..core.errors import ChlaError, check_limit
-from ..core.parallel import progress
+from ..core.errors import ChlaError, Unstated, check_limit
+from ..core.runtime import in_threads, progress
 from ..core.storage import atomic
+from ..field.cells import numbers
+from ..field.table_files import read_table
+from ..field.tables import Table
 from ..imagery.grids import Grid
 from ..imagery.scene_files import readable
 from ..spectra.bands import DN_PER_REFLECTANCE, OHS, ZHUHAI1, band_name
-from .calibration import BandRows, Values, radiance, read_calibration, refuse_impossible
+
+Values: TypeAlias = float | np.ndarray | pd.Series
+BandRows: TypeAlias = pd.Series | pd.DataFrame  # one band's row of a table, or the whole table
+
+_REQUIRED_COLUMNS = ["band", "gain", "offset", "irradiance"]
+# Wide enough for bright cloud, and for black water under an imperfect offset.
+_POSSIBLE_REFLECTANCE = (-0.01, 1.5)
+_DARKEST_BLUE = 0.02  # in B1, clean air alone reflects about three times this
 
 _RELIEF_METRES = (-100, 3000)  # the crop allows for any ground between these heights
 _NO_DATA = -9999
 _SAMPLE_DEGREES = 0.01  # the calibration is checked this far around the centre: about 1 km
+
+DARK_PERCENTILE = 0.05
+BAND_WIDTH_NM = 10
+
+
+def radiance(dn: Values, band: BandRows) -> Values:
+    """In W/m²/sr/µm. This is Eq. 1, whose a is stages / gain."""
+    return band.gain * dn / band.stages + band.offset
+
+
+def read_calibration(path: str | Path, folder: Path) -> pd.DataFrame:
+    """gain, offset, irradiance, wavelength and stages for the 32 bands of the folder's delivery."""
+    table = read_table(path)
+    bands = _band_rows(table)
+    delivered = _delivered_stages(folder)
+    if delivered is None:
+        if "stages" not in bands:
+            raise ChlaError(
+                f"{folder.name} has no *_meta.xml that states TDIStages. Copy that file into the "
+                f"folder, or add a stages column to {table.name} (1 if the product has no stages)."
+            )
+        return bands
+    if "stages" in bands and (differs := bands.stages != delivered).any():
+        band = differs.idxmax()
+        raise ChlaError(
+            f"{table.name} gives {band} {bands.stages[band]:g} TDI stages, but the metadata in "
+            f"{folder.name} states {delivered[band]:g}. Remove the stages column, and give the "
+            "gains as delivered."
+        )
+    return bands.assign(stages=delivered)
+
+
+def refuse_impossible(reflectance: pd.Series, table_name: str) -> None:
+    """`reflectance` is each band's typical value at the top of the atmosphere."""
+    lowest, highest = _POSSIBLE_REFLECTANCE
+    for band, value in reflectance.items():
+        if value > highest:
+            advice = (
+                "The usual cause is a gain column that holds the paper's a = stages / gain. Give "
+                "the gains as delivered (stages / a), and the irradiance in W/m²/µm."
+            )
+        elif value < (_DARKEST_BLUE if band == "B1" else lowest):
+            advice = (
+                "The gains may be in another unit, or already divided by the stages. Give the "
+                "gains and offsets as delivered, and the irradiance in W/m²/µm."
+            )
+        else:
+            continue
+        raise ChlaError(
+            f"With {table_name}, {band} has a top-of-atmosphere reflectance of {value:.3g}, which "
+            f"cannot be right. Radiance is gain × DN / stages + offset. {advice}"
+        )
+
+
+def _band_rows(table: Table) -> pd.DataFrame:
+    if missing := [role for role in _REQUIRED_COLUMNS if table.get(role) is None]:
+        raise ChlaError(
+            f"{table.name} has no {missing[0]} column among {list(table.cells)}. "
+            f"Name its columns {', '.join(_REQUIRED_COLUMNS)}."
+        )
+    names = table.require("band").map(lambda cell: band_name(cell) or band_name(f"B{cell}"))
+    columns = {"wavelength": names.map(ZHUHAI1)}
+    for role in ("gain", "offset", "irradiance", "wavelength", "stages"):
+        if (cells := table.get(role)) is not None:
+            columns[role] = _numbers(table, cells)
+    bands = pd.DataFrame(columns).set_index(names.rename("band"))
+    valid = (bands > 0).assign(offset=bands.offset.notna())
+    usable = valid.all(axis=1)
+    for band in ZHUHAI1:
+        if list(bands.index[usable]).count(band) == 1:
+            continue
+        faulty = [role for role in valid if not valid[role][bands.index == band].all()]
+        cause = ""
+        if faulty:
+            wanted = "a plain number" if faulty[0] == "offset" else "a number above 0"
+            cause = f", whose {faulty[0]} must be {wanted}"
+        raise ChlaError(f"{table.name} needs one complete row for each band; check {band}{cause}.")
+    return bands[usable].loc[list(ZHUHAI1)].astype(float)
+
+
+def _numbers(table: Table, cells: pd.Series) -> pd.Series:
+    try:
+        return numbers(table, cells)
+    except Unstated:  # its advice is a `decimal` setting, which a delivery does not have
+        raise ChlaError(
+            f"{table.name}: a comma in {cells.name!r} could be a decimal mark or thousands. "
+            "Write the numbers with a decimal point and no thousands separator."
+        ) from None
+
+
+def _delivered_stages(folder: Path) -> pd.Series | None:
+    stated = {
+        path.name: stages
+        for path in sorted(folder.iterdir())
+        if re.fullmatch(r"(?i)[^.].*_meta\.xml", path.name) and (stages := _stages_in(path))
+    }
+    if len(set(stated.values())) > 1:
+        raise ChlaError(
+            f"The *_meta.xml files in {folder.name} state different TDIStages. "
+            "Keep only the metadata of this delivery in its folder."
+        )
+    if not stated:
+        return None
+    return pd.Series(next(iter(stated.values())), list(ZHUHAI1), dtype=float)
+
+
+def _stages_in(path: Path) -> tuple[int, ...] | None:
+    advice = "Download it again, or move it out of the folder and give the table a stages column."
+    try:
+        # The tag and its value are ASCII, and the parser refuses Chinese encodings given as bytes.
+        root = ElementTree.fromstring(path.read_text("utf-8-sig", errors="replace"))
+    except ElementTree.ParseError as error:
+        raise ChlaError(f"{path.name} is damaged ({error}). {advice}") from None
+    text = root.findtext(".//{*}TDIStages")
+    if text is None:
+        return None
+    counts = text.replace(",", " ").split()
+    if len(counts) != len(ZHUHAI1) or not all(n.isdecimal() and int(n) > 0 for n in counts):
+        raise ChlaError(f"TDIStages in {path.name} is not 32 whole numbers above 0. {advice}")
+    return tuple(map(int, counts))
 
 
 @dataclass
@@ -220,3 +354,60 @@ def read_delivery(
     typical = delivery.top_of_atmosphere(delivery.typical_dn(), delivery.bands)
     refuse_impossible(typical, Path(calibration).name)
     return delivery
+
+
+def dark_object(delivery: Delivery) -> pd.DataFrame:
+    """Take the darkest pixels to be black, and the air to lose light only to Rayleigh scatter."""
+    bands = delivery.bands
+    darkest = [np.nanpercentile(delivery.crop(band)[0], DARK_PERCENTILE) for band in bands.index]
+    microns = bands.wavelength / 1000
+    depth = 0.008569 * microns**-4 * (1 + 0.0113 * microns**-2 + 0.00013 * microns**-4)
+    air_mass = 1 / np.cos(np.radians(delivery.sun[0])) + 1
+    return pd.DataFrame(
+        {
+            "haze": delivery.top_of_atmosphere(pd.Series(darkest, bands.index), bands),
+            "transmittance": np.exp(-depth / 2 * air_mass),  # half the scatter goes forward
+            "albedo": 0.0,
+        }
+    )
+
+
+def find_sixs() -> str | None:
+    return os.environ.get("CHLA_SIXS") or shutil.which("sixs") or shutil.which("sixsV1.1")
+
+
+def six_s(delivery: Delivery, aerosol_depth: float = 0.2) -> pd.DataFrame:
+    """6S at nadir, with maritime aerosol of the given optical depth at 550 nm."""
+    try:
+        import Py6S
+    except ImportError:
+        Py6S = None
+    if not (Py6S and (program := find_sixs())):
+        raise ChlaError(
+            "6S needs Py6S (pip install Py6S) and the 6S program (conda install -c conda-forge "
+            'sixs), on the PATH or named in CHLA_SIXS. Or use correction = "dark-object".'
+        )
+    day = delivery.time
+    centre = delivery.footprint.centroid
+
+    def run(wavelength: float) -> list[float]:
+        model = Py6S.SixS(program)
+        view = model.geometry = Py6S.Geometry.User()
+        view.solar_z, view.solar_a = delivery.sun
+        view.view_z, view.view_a = 0, 0
+        view.month, view.day = day.month, day.day
+        model.atmos_profile = Py6S.AtmosProfile.FromLatitudeAndDate(centre.y, f"{day:%d %B %Y}")
+        model.aero_profile = Py6S.AeroProfile.PredefinedType(Py6S.AeroProfile.Maritime)
+        model.aot550 = aerosol_depth
+        model.altitudes.set_sensor_satellite_level()
+        model.altitudes.set_target_sea_level()
+        shortest, longest = wavelength - BAND_WIDTH_NM / 2, wavelength + BAND_WIDTH_NM / 2
+        model.wavelength = Py6S.Wavelength(shortest / 1000, longest / 1000)
+        model.ground_reflectance = Py6S.GroundReflectance.HomogeneousLambertian(0)
+        model.run()
+        out = model.outputs  # over black ground, all that the sensor sees is haze
+        through = out.total_gaseous_transmittance * out.transmittance_total_scattering.total
+        return [out.apparent_reflectance, through, out.spherical_albedo.total]
+
+    rows = in_threads(run, list(delivery.bands.wavelength), "6S")
+    return pd.DataFrame(rows, delivery.bands.index, ["haze", "transmittance", "albedo"])

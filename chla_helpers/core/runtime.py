@@ -1,11 +1,14 @@
-"""Work on all cores, with a progress bar."""
+"""The machine that we run on: its cores, progress bars, and what differs in Google Colab."""
 
 import os
+import sys
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -14,6 +17,8 @@ from tqdm import tqdm  # as text: a widget would be dead in a notebook that is o
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+DRIVE = Path("/content/drive")
 
 
 @cache
@@ -64,3 +69,32 @@ def in_threads(
                 while waiting and len(running) <= workers:
                     running.append(pool.submit(work, waiting.popleft()))
                 yield running.popleft().result()
+
+
+def in_colab() -> bool:
+    return "google.colab" in sys.modules
+
+
+def secret(name: str) -> str | None:
+    if in_colab():
+        from google.colab import userdata
+
+        with suppress(Exception):  # a secret that is absent, or that this notebook may not read
+            return userdata.get(name)
+    return None
+
+
+def mount_drive_for(*paths: str | Path) -> None:
+    wanted = any(Path(path).is_relative_to(DRIVE) for path in paths)
+    if in_colab() and wanted and not (DRIVE / "MyDrive").exists():
+        from google.colab import drive
+
+        drive.mount(str(DRIVE))
+
+
+def upload() -> dict[str, bytes]:
+    """Into an empty folder, or Colab would rename a file that it has seen before."""
+    from google.colab import files
+
+    with tempfile.TemporaryDirectory() as folder:
+        return files.upload(target_dir=folder)

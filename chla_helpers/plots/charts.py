@@ -1,0 +1,490 @@
+"""Figures of scores, of estimates through time, and of the stations."""
+
+import math
+import re
+from collections.abc import Hashable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import shapely
+import shapely.plotting
+import textalloc
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+from rasterio.transform import from_bounds
+
+from ..core.errors import counted
+from ..evaluation.metrics import LABELS, SMALLEST_ESTIMATE, score
+from ..imagery.grids import Bounds, Grid
+from .maps import frame, outline
+from .style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RED,
+    can_draw,
+    colours_for,
+    log_colorbar,
+    log_norm,
+    log_x_axis,
+    log_y_axis,
+    panels,
+    styled,
+)
+
+MOST_LABELS, LONGEST_NAME = 120, 20
+FEW_STATIONS = 40  # more get a larger map and smaller dots
+WATER, SHORE, GROUND, AREA_EDGE = "#d3e6f5", "#7fa3bf", "#f3f1ec", "#555555"
+NO_COAST = "No coast is drawn: that takes the study's imagery, or a traced outline as its area."
+
+
+@styled()
+def convergence(histories: Mapping[str, np.ndarray]) -> Figure:
+    """Each optimiser's median error over its runs, inside the band of their quartiles.
+
+    Parameters
+    ----------
+    histories : mapping of str to array
+        By optimiser, the best error so far: runs × epochs, or one run. "SAEO" is drawn thicker.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    figure, (ax,) = panels(1, 1, 8, 3.8)
+    for name, runs in histories.items():
+        low, middle, high = np.percentile(np.atleast_2d(runs), [25, 50, 75], axis=0)
+        epochs = np.arange(1, len(middle) + 1)
+        (line,) = ax.plot(epochs, middle, label=name, linewidth=2.2 if name == "SAEO" else 1.2)
+        ax.fill_between(epochs, low, high, color=line.get_color(), alpha=0.1, linewidth=0)
+    ax.set(xlabel="Epoch", ylabel="Best training MSE (normalised target)")
+    ax.locator_params("x", integer=True)
+    log_y_axis(ax)
+    figure.legend(loc="outside right upper")
+    return figure
+
+
+@styled()
+def measured_against_estimated(
+    pairs: Mapping[str, tuple[ArrayLike, ArrayLike]],
+    label: str,
+    log: bool = False,
+    columns: int = 5,
+) -> Figure:
+    """Estimates against measurements, with the 1:1 line, a fitted line, its equation and scores.
+
+    Parameters
+    ----------
+    pairs : mapping of str to (array-like, array-like)
+        The measured and the estimated values of each panel, by title.
+    label : str
+        The quantity and its unit, usually `study.settings.label`.
+    log : bool
+        Log axes, with MdSA, log RMSE and a line fitted to the logs. Otherwise R² and RMSE.
+    columns : int
+        The most panels in a row.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Estimates beyond the axes sit on the edge, in red.
+    """
+    columns = min(columns, len(pairs))
+    rows = math.ceil(len(pairs) / columns)
+    width, height = (3.6, 4.3) if len(pairs) < 4 else (2.4, 3.05)
+    figure, axes = panels(rows, columns, width, height, sharex=True, sharey=True)
+    measured_all = np.concatenate([measured for measured, _ in pairs.values()])
+    low, high = measured_all.min(), measured_all.max()
+    limits = (low / 2, high * 2) if log else (min(low, 0) - 0.1 * high, 1.15 * high)
+    for ax, (name, (measured, estimated)) in zip(axes, pairs.items(), strict=False):
+        _scatter_within(ax, np.asarray(measured), np.asarray(estimated), limits)
+        scores = score(measured, estimated)
+        if log:
+            summary = f"MdSA {scores['mdsa']:.0f}%, log RMSE {scores['log_rmse']:.2f}"
+            log_x_axis(ax)
+            log_y_axis(ax)
+        else:
+            summary = f"R² {scores['r2']:.2f}, RMSE {scores['rmse']:.3g}"
+        equation = _fit_line(ax, np.asarray(measured), np.asarray(estimated), log)
+        ax.set_title(f"{name}, n = {np.size(measured)}\n{summary}\n{equation}", size=9)
+    for ax in axes[len(pairs) :]:
+        ax.remove()
+    for ax in axes[max(0, len(pairs) - columns) : len(pairs)]:
+        ax.tick_params(labelbottom=True)
+    figure.supxlabel(f"Measured {label}", size=10)
+    figure.supylabel(f"Estimated {label}", size=10)
+    return figure
+
+
+def _fit_line(ax: Axes, x: np.ndarray, y: np.ndarray, log: bool) -> str:
+    """Draw the least-squares line, which on log axes is a power law, and give its equation."""
+    if np.ptp(x) == 0:
+        return "No line fits"
+    ends = np.array(ax.get_xlim())
+    if log:
+        positive = np.where(y <= 0, SMALLEST_ESTIMATE, y)
+        slope, intercept = np.polyfit(np.log10(x), np.log10(positive), 1)
+        line = 10**intercept * ends**slope
+        equation = f"log y = {slope:z.2f} log x {intercept:+.2f}"
+    else:
+        slope, intercept = np.polyfit(x, y, 1)
+        line = slope * ends + intercept
+        equation = f"y = {slope:z.2f}x {intercept:+.3g}"
+    ax.plot(ends, line, color=ORANGE, linewidth=1)
+    return re.sub(" ([+−])(?!.*x)", r" \1 ", equation.replace("-", "−"))
+
+
+def _scatter_within(
+    ax: Axes, measured: np.ndarray, estimated: np.ndarray, limits: tuple[float, float]
+) -> None:
+    """Points around the 1:1 line. Estimates beyond the axes sit on the edge, in red."""
+    ax.plot(limits, limits, color=GREY, linewidth=0.8)
+    shown = np.clip(estimated, *limits)
+    colours = np.where(shown == estimated, BLUE, RED)
+    ax.scatter(
+        measured, shown, s=12, c=colours, alpha=0.55, linewidth=0, clip_on=False, rasterized=True
+    )
+    ax.set(xlim=limits, ylim=limits, aspect="equal")
+
+
+@styled()
+def row_by_row(measured: ArrayLike, estimates: Mapping[str, ArrayLike], label: str) -> Figure:
+    """Measurements and estimates as lines, in the order of their rows.
+
+    Parameters
+    ----------
+    measured : array-like
+        One value for each matchup.
+    estimates : mapping of str to array-like
+        By name, estimates of the same matchups.
+    label : str
+        The quantity and its unit, usually `study.settings.label`.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    figure, (ax,) = panels(1, 1, 10, 3.2)
+    rows = np.arange(1, np.size(measured) + 1)
+    ax.plot(rows, measured, "o-", color="black", markersize=2.5, linewidth=0.8, label="Measured")
+    for name, values in estimates.items():
+        ax.plot(rows, values, linewidth=0.9, label=name)
+    ax.set(xlabel="Held-out matchup", ylabel=label)
+    ax.locator_params("x", integer=True)
+    figure.legend(loc="outside upper center", ncols=4)
+    return figure
+
+
+@styled()
+def boxes(
+    runs: pd.DataFrame,
+    by: str,
+    metrics: Sequence[str],
+    highlight: Hashable | None = None,
+    unit: str = "",
+) -> Figure:
+    """The spread of scores over runs: a panel for each metric, and a box for each group.
+
+    Parameters
+    ----------
+    runs : pandas.DataFrame
+        A row for each run.
+    by : str
+        The column that groups the runs, such as "algorithm" or "hidden".
+    metrics : sequence of str
+        Columns whose last word is a key of `score`, such as "r2" or "test rmse".
+    highlight : str or int, optional
+        The group to draw in orange.
+    unit : str
+        That of the measurements, for the labels of MSE, MAE and RMSE.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    groups = dict(list(runs.groupby(by, sort=False)))
+    wide = len(groups) > 4
+    if wide:
+        figure, axes = panels(len(metrics), 1, 9, 1.9, sharex=True)
+    else:
+        figure, axes = panels(1, len(metrics), 2.4, 3, sharex=True)
+    for ax, metric in zip(axes, metrics, strict=True):
+        drawn = ax.boxplot(
+            [group[metric].dropna() for group in groups.values()],
+            patch_artist=True,
+            medianprops={"color": "black"},
+            flierprops={"markersize": 2.5},
+        )
+        for box, name in zip(drawn["boxes"], groups, strict=True):
+            box.set_facecolor(ORANGE if name == highlight else "#b9d7ea")
+        ax.set_ylabel(_metric_label(metric, unit))
+    axes[-1].set_xticks(range(1, len(groups) + 1), list(groups), size=8)
+    if by == "hidden":
+        axes[-1].set_xlabel("Hidden units")
+    return figure
+
+
+def _metric_label(column: str, unit: str) -> str:
+    """A column such as "test rmse" gives "test RMSE (µg/L)"."""
+    *qualifiers, metric = column.split()
+    units = {"mse": f"({unit})²", "mae": f"({unit})", "rmse": f"({unit})"} if unit else {}
+    return " ".join([*qualifiers, LABELS[metric], units.get(metric, "")])
+
+
+@styled()
+def bars(table: pd.DataFrame) -> Figure:
+    """A panel of horizontal bars for each column of a table.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        A bar for each row, with the first on top.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    figure, axes = panels(
+        1, table.shape[1], 3.3 + 2 / table.shape[1], 0.9 + 0.28 * len(table), sharey=True
+    )
+    for ax, (name, values) in zip(axes, table[::-1].items(), strict=True):
+        colours, names = np.where(values < 0, ORANGE, BLUE), list(map(str, values.index))
+        drawn = ax.barh(range(len(names)), values, color=colours, tick_label=names)
+        ax.bar_label(drawn, fmt=lambda value: f"{round(value, 3):zg}", padding=2, size=8)
+        ax.set_xlabel(str(name))
+        ax.margins(x=0.2)
+        ax.locator_params("x", nbins=4)
+    return figure
+
+
+@styled()
+def timeline(
+    series: pd.DataFrame,
+    samples: Mapping[str, pd.DataFrame],
+    label: str,
+    rainfall: pd.Series | None = None,
+    threshold: float | None = None,
+) -> Figure:
+    """Estimates through time, in a panel for each zone. Crosses mark dates without one.
+
+    Parameters
+    ----------
+    series : pandas.DataFrame
+        From `zone_series`, with `zone`, `date`, `estimate`, `low` and `high`.
+    samples : mapping of str to pandas.DataFrame
+        By zone, the `date` and `value` of field samples. A zone may be absent.
+    label : str
+        The quantity and its unit, usually `study.settings.label`.
+    rainfall : pandas.Series, optional
+        Millimetres a day, indexed by date, for a panel on top.
+    threshold : float, optional
+        The bloom threshold, drawn as a dashed line.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    zones = dict(list(series.groupby("zone", sort=False)))
+    rain_panels = 0 if rainfall is None else 1
+    columns = 3 if rainfall is None and len(zones) > 4 else 1
+    figure, axes = panels(
+        rows=rain_panels + math.ceil(len(zones) / columns),
+        columns=columns,
+        width=9.5 / columns + 0.3 * columns,
+        height=2.8 if len(zones) == 1 else 1.9,
+        sharex=True,
+    )
+    zone_axes = axes[rain_panels:]
+    margin = pd.Timedelta(days=6) + (series.date.max() - series.date.min()) / 50
+    first, last = series.date.min() - margin, series.date.max() + margin
+    if rainfall is not None:
+        rain = rainfall[first:last]
+        axes[0].bar(rain.index, rain, color=GREY)
+        axes[0].set_ylabel("Rain (mm/day)")
+    for ax, (name, rows) in zip(zone_axes, zones.items(), strict=False):
+        taken = samples.get(name, pd.DataFrame())
+        if len(taken):
+            taken = taken[taken.date.between(first, last)]
+            ax.plot(
+                taken.date,
+                taken.value,
+                ".",
+                color=ORANGE,
+                markersize=5,
+                label="Field samples",
+                rasterized=True,
+            )
+        _draw_estimates(ax, rows)
+        if threshold:
+            ax.axhline(threshold, color=RED, linestyle="--", linewidth=0.8, label="Threshold")
+        ax.set_title(name, loc="left")
+        ax.set(xlim=(first, last), ylabel=label if columns == 1 else None)
+        if rows.estimate.notna().any() or len(taken) or threshold:
+            log_y_axis(ax)
+    for ax in zone_axes[len(zones) :]:
+        ax.set_axis_off()
+    if columns > 1:
+        figure.supylabel(label, size=10)
+    key: dict[str, Artist] = {}
+    for ax in axes:
+        handles, texts = ax.get_legend_handles_labels()
+        key.update(zip(texts, handles, strict=True))
+    figure.legend(key.values(), key.keys(), loc="outside lower center", ncols=4)
+    return figure
+
+
+def _draw_estimates(ax: Axes, rows: pd.DataFrame) -> None:
+    clear = rows.dropna(subset="estimate")
+    # An interval may reach zero, which a log axis cannot show.
+    below = clear.estimate - clear.low.clip(lower=clear.estimate / 20)
+    above = clear.high - clear.estimate
+    ax.errorbar(
+        clear.date,
+        clear.estimate,
+        yerr=[below, above] if clear.high.notna().any() else None,
+        fmt="o",
+        color=BLUE,
+        markersize=5,
+        zorder=1,
+        elinewidth=0.8,
+        label="Estimate, with 90% interval",
+    )
+    if "with_climatology" in clear and clear.with_climatology.notna().any():
+        label = "With the station's climatology"
+        ax.plot(clear.date, clear.with_climatology, "_", color="black", label=label)
+    if "norm" in rows and len(usual := rows.dropna(subset="norm")):
+        ax.plot(
+            usual.date, usual.norm, color="0.8", linewidth=3, zorder=0, label="Usual for the season"
+        )
+    under_scum = rows.get("lower_bound", pd.Series(False, rows.index))
+    if under_scum.any():
+        top, label = [0.95] * under_scum.sum(), "Scum, so the mean is too low"
+        on_top = ax.get_xaxis_transform()
+        ax.plot(rows.date[under_scum], top, "^", color=RED, transform=on_top, label=label)
+    gaps = rows.date[rows.estimate.isna()]
+    ax.plot(
+        gaps,
+        [0.04] * len(gaps),
+        "x",
+        color=GREY,
+        transform=ax.get_xaxis_transform(),
+        label="No scene, or too few clear pixels",
+    )
+
+
+@styled()
+def station_map(
+    stations: pd.DataFrame,
+    label: str,
+    areas: Mapping[str, shapely.Geometry] | None = None,
+    water: Mapping[str, shapely.Geometry] | None = None,
+) -> Figure:
+    """Each station's mean as a colour, with its name and its number of samples.
+
+    Parameters
+    ----------
+    stations : pandas.DataFrame
+        By name: `longitude`, `latitude`, `mean` and `samples`. Rows with a gap are left out.
+    label : str
+        The quantity and its unit, usually `study.settings.label`.
+    areas : mapping of str to shapely.Geometry, optional
+        Polygons to outline, by name, in longitude and latitude.
+    water : mapping of str to shapely.Geometry, optional
+        From `coast`. Without it, a note under the map says that no coast is drawn.
+    Returns
+    -------
+    matplotlib.figure.Figure
+        Above 120 stations, names and numbers are left out.
+    """
+    areas, water = areas or {}, water or {}
+    placed = stations.dropna(subset=["longitude", "latitude", "mean", "samples"])
+    points = shapely.points(placed[["longitude", "latitude"]].to_numpy(float))
+    west, south, east, north = bounds = _view(points, areas, water)
+    ratio = (north - south) / (east - west) / np.cos(np.radians((south + north) / 2))
+    few = len(placed) <= FEW_STATIONS
+    width = (7 if few else 10.5) / max(1, ratio)
+    figure, (ax,) = panels(1, 1, width + 1.5, width * ratio + 0.8, layout="compressed")
+    view = Grid("EPSG:4326", from_bounds(*bounds, 2, 2), 2, 2).dataset({}, {})
+    for shape in water.values():
+        ax.set_facecolor(GROUND)
+        # normalize() winds islands the other way round, so that they stay unfilled.
+        patch = shapely.plotting.patch_from_polygon(shape.normalize())
+        ax.add_patch(patch).set(facecolor=WATER, edgecolor=SHORE, linewidth=0.5)
+    outline(ax, view, areas)
+    dots = ax.scatter(
+        placed.longitude,
+        placed.latitude,
+        s=70 if few else 30,
+        c=placed["mean"],
+        norm=log_norm(placed["mean"]),
+        cmap=colours_for(label),
+        edgecolor="#333333",
+        linewidth=0.5,
+        zorder=3,
+    )
+    frame(ax, view)
+    log_colorbar(figure, dots, ax, f"Mean {label}", aspect=30, pad=0.02)
+    totals = f"{counted(len(placed), 'station')}, {counted(int(placed.samples.sum()), 'sample')}"
+    ax.set_title(totals, loc="left")
+    ax.set_xlabel("\n".join(_notes(placed, len(stations) - len(placed), water)), size=8)
+    if 0 < len(placed) <= MOST_LABELS:
+        figure.draw_without_rendering()  # names are placed on the finished layout
+        _name_stations(ax, placed, size=8 if few else 7)
+    return figure
+
+
+def _view(
+    points: np.ndarray, areas: Mapping[str, shapely.Geometry], water: Mapping[str, shapely.Geometry]
+) -> Bounds:
+    """All the shapes, with room for names around the points, and never a thin strip."""
+    shapes = [*areas.values(), *water.values()]
+    if not len(points) and not shapes:
+        return -180, -90, 180, 90
+    west, south, east, north = shapely.total_bounds([*points, *shapes])
+    side = max(east - west, north - south, 0.01)
+    least = shapely.Point((west + east) / 2, (south + north) / 2).buffer(side / 4)
+    for shape in water.values():  # a margin beyond the scenes would pass for land
+        points = points[~shapely.within(points, shape.envelope)]
+    room = shapely.buffer(points, side / 16, quad_segs=1)
+    west, south, east, north = shapely.total_bounds([*shapes, *room, least])
+    return max(west, -180), max(south, -90), min(east, 180), min(north, 90)
+
+
+def _notes(placed: pd.DataFrame, unplaced: int, water: Mapping[str, shapely.Geometry]) -> list[str]:
+    notes = [f"Blue is {name}." for name in water] or [NO_COAST]
+    if len(placed) > MOST_LABELS:
+        notes.append("There are too many stations to name.")
+    elif (placed.samples > 1).any():
+        notes.append("Brackets count the samples, where a station has more than one.")
+    if len(placed) <= MOST_LABELS and not can_draw("".join(placed.index.astype(str))):
+        notes.append("Names that no installed font can draw are left out.")
+    if unplaced:
+        notes.append(
+            f"{counted(unplaced, 'station')} {'has' if unplaced == 1 else 'have'} no position."
+        )
+    return notes
+
+
+def _name_stations(ax: Axes, placed: pd.DataFrame, size: int) -> None:
+    """Each name goes to the nearest free place, with a line to its dot."""
+    names = []
+    for name, count in zip(placed.index.astype(str), placed.samples, strict=True):
+        short = name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
+        short = short if can_draw(short) else ""
+        names.append(f"{short} ({count:,.0f})".strip() if count > 1 else short)
+    textalloc.allocate(
+        ax,
+        placed.longitude.to_numpy(),
+        placed.latitude.to_numpy(),
+        names,
+        scatter_plot=ax.collections[0],
+        textsize=size,
+        margin=0.003,
+        min_distance=0.008,
+        max_distance=0.2,
+        nbr_candidates=400,
+        linecolor=AREA_EDGE,
+        linewidth=0.4,
+    )
