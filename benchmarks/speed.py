@@ -17,7 +17,6 @@ from threadpoolctl import threadpool_limits
 import chla_helpers as ch
 from chla_helpers.optimizers.rivals import RIVALS
 from chla_helpers.spectra.bands import ZHUHAI1
-from chla_helpers.zhuhai import screening as sizes
 
 
 def normalised(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -86,18 +85,18 @@ def sweep() -> None:
     count = len(ch.screen(X, y).correlations)
     print(f"Screening {count:,} features, with 200 shuffles: {screening:.2f} s")
     ch.BPRegressor(None, steps=1).fit(X, y)  # neither side is charged for its imports
-    ours = seconds(partial(ch.sweep_sizes, X, y, sizes.PAPER_FEATURES))
+    ours = seconds(partial(ch.sweep_sizes, X, y, screening.PAPER_FEATURES))
     ratios = np.column_stack(
-        [X[a] / X[b] for a, b in (f[6:-1].split(",") for f in sizes.PAPER_FEATURES)]
+        [X[a] / X[b] for a, b in (f[6:-1].split(",") for f in screening.PAPER_FEATURES)]
     )
     inputs, target = (
         (ratios - ratios.min(axis=0)) / np.ptp(ratios, axis=0),
         (y - y.min()) / np.ptp(y),
     )
     same = {
-        "learning_rate_init": sizes.LEARNING_RATE,
-        "max_iter": sizes.STEPS,
-        "n_iter_no_change": sizes.STEPS,
+        "learning_rate_init": screening.LEARNING_RATE,
+        "max_iter": screening.STEPS,
+        "n_iter_no_change": screening.STEPS,
     }
 
     def loop() -> None:

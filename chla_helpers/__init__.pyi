@@ -1,3 +1,4 @@
+from . import plots
 from .core.errors import ChlaError
 from .core.runtime import progress
 from .evaluation.baselines import climatology, with_climatology

@@ -28,7 +28,8 @@ def data():
 
 @pytest.fixture(scope="session")
 def parana_scenes(data):
-    assert len(paths := sorted(data.glob("parana/*.tif"))) == 8
+    paths = sorted(data.glob("parana/*.tif"))
+    assert len(paths) == 8
     return paths
 
 

@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import documented as flag
 import ee
 import lake
 import numpy as np
@@ -16,7 +17,6 @@ from scene_maker import write_raster
 import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
 from chla_helpers.imagery.grids import Zones
-from chla_helpers.spectra import flags as flag
 
 
 @pytest.fixture(scope="module")

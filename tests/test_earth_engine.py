@@ -15,9 +15,7 @@ from served import demo_granules, hong_kong_granules
 
 import chla_helpers as ch
 from chla_helpers.imagery import shadow
-from chla_helpers.imagery.earth_engine import service as failures
-from chla_helpers.imagery.earth_engine import service as limits
-from chla_helpers.imagery.earth_engine import service as session
+from chla_helpers.imagery.earth_engine import service
 from chla_helpers.imagery.earth_engine.queries import Pixels
 from chla_helpers.imagery.earth_engine.service import find_project
 from chla_helpers.imagery.grids import Grid
@@ -269,7 +267,7 @@ def test_a_busy_service_is_retried(remote, server):
 def test_each_failure_gives_advice_and_the_services_words(
     remote, server, failure, advice, monkeypatch
 ):
-    monkeypatch.setattr(limits, "PAUSES", [0])
+    monkeypatch.setattr(service, "PAUSES", [0])
     server.fault = lambda *_: failure
     with pytest.raises(ch.ChlaError, match=advice) as caught:
         remote.matchups()
@@ -290,12 +288,12 @@ def test_no_credentials_says_how_to_sign_in(monkeypatch):
     ee.Reset()
     monkeypatch.setattr(ee.data, "get_persistent_credentials", none_stored)
     with pytest.raises(ch.ChlaError, match="earthengine authenticate"):
-        session.connect("some-project")
+        service.connect("some-project")
     assert not ee.data.is_initialized()
 
 
 def test_a_transport_error_never_shows_its_text():
-    with pytest.raises(ch.ChlaError) as caught, failures.advice():
+    with pytest.raises(ch.ChlaError) as caught, service.advice():
         raise OSError("bad header Bearer ya29.secret")
     assert "ya29" not in str(caught.value) and caught.value.__suppress_context__
 
@@ -303,7 +301,7 @@ def test_a_transport_error_never_shows_its_text():
 def test_the_project_comes_from_the_form_then_a_secret_then_the_environment(monkeypatch, tmp_path):
     monkeypatch.setenv("EE_PROJECT_ID", "from-environment")
     assert find_project(None) == "from-environment"
-    monkeypatch.setattr("chla_helpers.core.runtime.secret", {"EE_PROJECT_ID": "from-secret"}.get)
+    monkeypatch.setattr(service, "secret", {"EE_PROJECT_ID": "from-secret"}.get)
     assert find_project(None) == "from-secret"
     study = ch.load_study("hong-kong", tmp_path, "from-form")
     assert find_project(study.settings.imagery.project) == "from-form"

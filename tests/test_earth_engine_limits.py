@@ -18,8 +18,7 @@ from served import demo_granules, under_cloud
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
-from chla_helpers.imagery.earth_engine import archive
-from chla_helpers.imagery.earth_engine import service as limits
+from chla_helpers.imagery.earth_engine import archive, service
 from chla_helpers.imagery.source import usual_water
 
 DAY = "2022-09-10"
@@ -111,11 +110,11 @@ def test_concurrency_steps_down_and_the_job_finishes(demo, serve, model, at_once
     theirs, ours = (series_of(each, model, days, names=["West"]) for each in (study, demo))
     np.testing.assert_allclose(theirs.estimate, ours.estimate, rtol=1e-4)
     assert study.imagery.throttle.allowed <= at_once
-    assert 0 < len(server.refusals) <= limits.MOST_AT_ONCE
+    assert 0 < len(server.refusals) <= service.MOST_AT_ONCE
 
 
 def test_concurrency_recovers_once_the_service_does():
-    throttle = limits.Throttle()
+    throttle = service.Throttle()
     refusals = [ee.EEException("Too Many Requests")]
 
     def request():
@@ -124,7 +123,7 @@ def test_concurrency_recovers_once_the_service_does():
 
     throttle.send(request)
     assert throttle.allowed == 1
-    for _ in range(2 * limits.SUCCESSES_BEFORE_STEPPING_UP):
+    for _ in range(2 * service.SUCCESSES_BEFORE_STEPPING_UP):
         throttle.send(request)
     assert throttle.allowed == 3
 

@@ -13,7 +13,7 @@ from scene_maker import water_dn, write_raster
 
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache, safe_name, write_bytes
-from chla_helpers.study import inputs as manifest
+from chla_helpers.study import inputs
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux resource limits")
 NAMES = ["=1+1", "<b>x</b>", "a$b$/..", "@吐露港 $\\frac$"]
@@ -42,7 +42,8 @@ def test_a_damaged_cache_is_computed_again(demo, model, tmp_path):
         return study.ledger(), ch.open_map(study.mapper(model).map("2021-01-15"))
 
     ledger, layers = results()
-    assert (stored := list(tmp_path.glob("*/*")))
+    stored = list(tmp_path.glob("*/*"))
+    assert stored
     for path in stored:
         content = bytearray(path.read_bytes())
         content[len(content) // 2] ^= 1
@@ -151,12 +152,12 @@ for name in {NAMES}:
 
 def test_a_failed_download_names_the_file_its_url_and_its_place(tmp_path, monkeypatch):
     row = {"path": "lake/a.csv", "url": "http://127.0.0.1:9/a.csv", "sha256": "0" * 64}
-    monkeypatch.setattr(manifest, "manifest_rows", lambda _: [row])
+    monkeypatch.setattr(inputs, "manifest_rows", lambda _: [row])
     monkeypatch.setenv("CHLA_DATA_DIR", str(tmp_path))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     with pytest.raises(ch.ChlaError, match=rf"lake/a.csv.*{row['url']}.*{tmp_path}/lake/a.csv"):
-        manifest.fetch("lake/*")
+        inputs.fetch("lake/*")
     write_bytes(tmp_path / "lake/a.csv", b"edited")
     with pytest.raises(ch.ChlaError, match="fails its hash check"):
-        manifest.fetch("lake/*")
+        inputs.fetch("lake/*")
     assert (tmp_path / "lake/a.csv").read_bytes() == b"edited"

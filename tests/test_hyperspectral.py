@@ -13,14 +13,11 @@ from scene_maker import write_raster
 from scipy import ndimage, stats
 
 import chla_helpers as ch
-from chla_helpers.demo import bay
-from chla_helpers.demo import files as zhuhai
+from chla_helpers.demo import bay, files
 from chla_helpers.models import backprop, network
 from chla_helpers.spectra.bands import ZHUHAI1
-from chla_helpers.zhuhai import delivery as atmosphere
-from chla_helpers.zhuhai import delivery as calibration
-from chla_helpers.zhuhai import screening as sweep
-from chla_helpers.zhuhai.delivery import read_delivery, surface_reflectance
+from chla_helpers.zhuhai import screening
+from chla_helpers.zhuhai.delivery import find_sixs, radiance, read_delivery
 from chla_helpers.zhuhai.screening import correlation_method
 
 IMAGED = "2022-07-20T11:00:00+08:00"
@@ -32,7 +29,7 @@ def delivery(demo):
 
 
 def corrected(delivery, path):
-    delivery.write_reflectance(atmosphere.dark_object(delivery), path, 40)
+    delivery.write_reflectance(ch.dark_object(delivery), path, 40)
     reference = bay.GRID.dataset({}, {})
     return ch.open_scene(path).reindex(x=reference.x, y=reference.y)
 
@@ -49,7 +46,7 @@ def folder(delivery, tmp_path):
 
 def opened(folder, table=None, time=IMAGED, **csv_options):
     path = folder.parent / "table.csv"
-    (zhuhai.calibration() if table is None else table).to_csv(path, **csv_options)
+    (files.calibration() if table is None else table).to_csv(path, **csv_options)
     return read_delivery(folder, path, time=time)
 
 
@@ -67,13 +64,13 @@ def assert_same_calibration(found, delivery):
 
 def test_radiance_is_gain_times_dn_over_stages_plus_offset():
     band = pd.Series({"gain": 0.2, "offset": 2.0, "stages": 4.0})
-    assert calibration.radiance(1000, band) == 52
+    assert radiance(1000, band) == 52
 
 
 def test_each_band_takes_its_own_stages_from_the_metadata(folder):
     metadata_of(folder).write_text(stages_xml("8,5," + "4," * 29 + "2"))
-    bands = opened(folder, zhuhai.calibration().assign(gain=0.04, offset=1.0)).bands
-    found = calibration.radiance(1000, bands)
+    bands = opened(folder, files.calibration().assign(gain=0.04, offset=1.0)).bands
+    found = radiance(1000, bands)
     assert list(found[["B1", "B2", "B3", "B32"]]) == pytest.approx([6, 9, 11, 21])
 
 
@@ -85,17 +82,17 @@ def test_metadata_with_chinese_text_is_read(folder, delivery, encoding):
 
 
 def test_a_table_of_the_papers_a_is_refused_until_it_is_converted(folder, delivery):
-    table = zhuhai.calibration()
+    table = files.calibration()
     a = 60 + table.wavelength / 10
     with pytest.raises(ch.ChlaError, match=r"table.csv, B1 .* as delivered \(stages / a\)"):
         opened(folder, table.assign(gain=a))
-    assert_same_calibration(opened(folder, table.assign(gain=zhuhai.STAGES / a)), delivery)
+    assert_same_calibration(opened(folder, table.assign(gain=files.STAGES / a)), delivery)
 
 
 @pytest.mark.parametrize(
     ("column", "factor", "advice"),
     [
-        ("gain", 1 / zhuhai.STAGES, "B1 .* already divided by the stages"),
+        ("gain", 1 / files.STAGES, "B1 .* already divided by the stages"),
         ("irradiance", 0.001, "B1 .* irradiance in W/m²/µm"),
         ("irradiance", 10, "B1 .* irradiance in W/m²/µm"),
         ("offset", np.r_[np.ones(31), 1000], "B32 .* offsets as delivered"),
@@ -104,7 +101,7 @@ def test_a_table_of_the_papers_a_is_refused_until_it_is_converted(folder, delive
 def test_impossible_reflectance_is_refused_until_the_column_is_right(
     folder, delivery, column, factor, advice
 ):
-    table = zhuhai.calibration()
+    table = files.calibration()
     with pytest.raises(ch.ChlaError, match=advice):
         opened(folder, table.assign(**{column: table[column] * factor}))
     assert_same_calibration(opened(folder, table), delivery)
@@ -112,7 +109,7 @@ def test_impossible_reflectance_is_refused_until_the_column_is_right(
 
 def test_bright_cloud_is_possible_reflectance(folder, delivery):
     black, per_dn = (delivery.top_of_atmosphere(dn, delivery.bands.loc["B27"]) for dn in (0, 1))
-    cloud = np.full(zhuhai.DELIVERY_SHAPE, (1.1 - black) / (per_dn - black)).astype("uint16")
+    cloud = np.full(files.DELIVERY_SHAPE, (1.1 - black) / (per_dn - black)).astype("uint16")
     tifffile.imwrite(next(folder.glob("*_B27.tif")), cloud)
     assert_same_calibration(opened(folder), delivery)
 
@@ -123,25 +120,25 @@ def test_a_gap_at_the_centre_does_not_skip_the_check(folder):
     dn[30:] = 0
     tifffile.imwrite(path, dn)
     with pytest.raises(ch.ChlaError, match="B1 has a top-of-atmosphere"):
-        opened(folder, zhuhai.calibration().assign(gain=100))
+        opened(folder, files.calibration().assign(gain=100))
     tifffile.imwrite(path, dn * 0)
     with pytest.raises(ch.ChlaError, match=r"B01\.tif holds no data"):
         opened(folder)
 
 
 def test_stages_that_contradict_the_metadata_are_refused_until_removed(folder, delivery):
-    table = zhuhai.calibration().assign(stages=1)
+    table = files.calibration().assign(stages=1)
     with pytest.raises(ch.ChlaError, match=r"B1 1 TDI stages.* states 8\. Remove the stages"):
         opened(folder, table)
     assert_same_calibration(opened(folder, table.drop(columns="stages")), delivery)
-    assert_same_calibration(opened(folder, table.assign(stages=zhuhai.STAGES)), delivery)
+    assert_same_calibration(opened(folder, table.assign(stages=files.STAGES)), delivery)
 
 
 def test_missing_stages_are_asked_for(folder, delivery, tmp_path):
     metadata = shutil.move(metadata_of(folder), tmp_path)
     with pytest.raises(ch.ChlaError, match=r"Copy that file .* or add a stages column"):
         opened(folder)
-    table = zhuhai.calibration().assign(stages=zhuhai.STAGES)
+    table = files.calibration().assign(stages=files.STAGES)
     assert_same_calibration(opened(folder, table), delivery)
     shutil.copy(metadata, folder)
     assert_same_calibration(opened(folder), delivery)
@@ -155,7 +152,7 @@ def test_unreadable_stages_are_refused_until_replaced(folder, delivery, text):
     with pytest.raises(ch.ChlaError, match="Download it again, or move it out"):
         opened(folder)
     metadata_of(folder).unlink()
-    table = zhuhai.calibration().assign(stages=zhuhai.STAGES)
+    table = files.calibration().assign(stages=files.STAGES)
     assert_same_calibration(opened(folder, table), delivery)
     shutil.copy(metadata_of(delivery.files["B1"].parent), folder)
     assert_same_calibration(opened(folder), delivery)
@@ -171,7 +168,7 @@ def test_several_metadata_files_must_agree(folder, delivery):
 
 
 def test_a_tables_faults_get_advice_that_needs_no_setting(folder, delivery):
-    table = zhuhai.calibration()
+    table = files.calibration()
     with pytest.raises(ch.ChlaError, match="Name its columns band, gain, offset, irradiance"):
         opened(folder, table.rename(columns={"gain": "k"}))
     with pytest.raises(ch.ChlaError, match="decimal point and no thousands separator"):
@@ -221,9 +218,9 @@ def test_top_of_atmosphere_reflectance_by_hand(delivery):
 @pytest.mark.parametrize("band", ["B1", "B8", "B13", "B17", "B27"])
 def test_water_reflectance_is_recovered_within_0_003(scene, band):
     open_water = ndimage.binary_erosion(~bay.land(), iterations=3)
-    error = (
-        scene[band] - zhuhai.surface_with_ponds(zhuhai.DELIVERY_DATES[0], ZHUHAI1[band])
-    ).values[open_water]
+    error = (scene[band] - files.surface_with_ponds(files.DELIVERY_DATES[0], ZHUHAI1[band])).values[
+        open_water
+    ]
     assert np.isfinite(error).mean() > 0.9 and np.nanpercentile(abs(error), 99) < 0.003
 
 
@@ -235,7 +232,7 @@ def landmark_errors(scene):
                 ndimage.center_of_mass(dark[row - 6 : row + 7, column - 7 : column + 8]), (6, 7)
             )
         )
-        for row, column in zhuhai.PONDS[:3]
+        for row, column in files.PONDS[:3]
     ]
 
 
@@ -255,14 +252,14 @@ def test_a_crop_keeps_its_place(delivery, demo):
     )
 
 
-@pytest.mark.skipif(not atmosphere.find_sixs(), reason="the 6S program is not installed")
+@pytest.mark.skipif(not find_sixs(), reason="the 6S program is not installed")
 def test_6s_undoes_what_6s_simulates(delivery):
     import Py6S
 
     few = replace(delivery, bands=delivery.bands.loc[["B1", "B8", "B13", "B32"]])
-    table = atmosphere.six_s(few, aerosol_depth=0.3)
+    table = ch.six_s(few, aerosol_depth=0.3)
     for band, wavelength in few.bands.wavelength.items():
-        model = Py6S.SixS(atmosphere.find_sixs())
+        model = Py6S.SixS(find_sixs())
         model.geometry = Py6S.Geometry.User()
         model.geometry.solar_z, model.geometry.solar_a = delivery.sun
         model.geometry.view_z, model.geometry.month, model.geometry.day = 0, 7, 20
@@ -274,19 +271,21 @@ def test_6s_undoes_what_6s_simulates(delivery):
         model.altitudes.set_sensor_satellite_level()
         model.wavelength = Py6S.Wavelength((wavelength - 5) / 1000, (wavelength + 5) / 1000)
         model.run()
-        assert surface_reflectance(
-            model.outputs.apparent_reflectance, table.loc[band]
-        ) == pytest.approx(0.04, abs=5e-4)
+        row = delivery.bands.loc[band]
+        black, one = (delivery.top_of_atmosphere(dn, row) for dn in (0, 1))
+        dn = (model.outputs.apparent_reflectance - black) / (one - black)
+        found = delivery.surface_reflectance(dn, row, table.loc[band])
+        assert found == pytest.approx(0.04, abs=5e-4)
 
 
 def test_without_6s_the_message_says_how_to_get_it(delivery, monkeypatch):
-    monkeypatch.setattr(atmosphere, "find_sixs", lambda: None)
+    monkeypatch.setattr("chla_helpers.zhuhai.delivery.find_sixs", lambda: None)
     with pytest.raises(ch.ChlaError, match="conda-forge sixs"):
-        atmosphere.six_s(delivery)
+        ch.six_s(delivery)
 
 
 def test_an_incomplete_delivery_or_calibration_is_named(delivery, folder):
-    table = zhuhai.calibration()
+    table = files.calibration()
     numbered = table.rename(index=lambda band: band[1:])
     assert_same_calibration(opened(folder, numbered, sep=";", decimal=","), delivery)
     with pytest.raises(ch.ChlaError, match="check B9"):
@@ -298,7 +297,7 @@ def test_an_incomplete_delivery_or_calibration_is_named(delivery, folder):
 
 def test_envi_reflectance_goes_through_the_same_matching(demo, tmp_path):
     cube = {
-        band: zhuhai.surface_with_ponds(zhuhai.DELIVERY_DATES[0], nm) * 1e4
+        band: files.surface_with_ponds(files.DELIVERY_DATES[0], nm) * 1e4
         for band, nm in ZHUHAI1.items()
     }
     corner = bay.GRID.transform * (0, 0)
@@ -330,8 +329,8 @@ def test_the_papers_preset_fits_the_simulated_delivery(demo):
 
 def test_garson_and_olden_match_the_worked_example():
     weights = np.array([[0.5, -1], [2, 0.5], [-0.5, 1.5]]), np.array([2, -0.5])
-    assert sweep.garson(*weights) == pytest.approx([1 / 4, 5 / 12, 1 / 3])
-    assert sweep.olden(*weights) == pytest.approx([1.5, 3.75, -1.75])
+    assert screening.garson(*weights) == pytest.approx([1 / 4, 5 / 12, 1 / 3])
+    assert screening.olden(*weights) == pytest.approx([1.5, 3.75, -1.75])
 
 
 def test_importance_reads_the_worked_example_from_a_model_and_ignores_its_biases():
@@ -405,9 +404,9 @@ def test_idle_units_do_not_change_a_networks_training():
     X, y, start = rng.random((20, 3)), rng.random(20), network.glorot(3, 2, rng)
     small, wide = (
         backprop.train(w[None], X, y, None, 50, 0.02, "sigmoid")[-1, 0]
-        for w in (start, sweep._widened(start, 3, 5))
+        for w in (start, screening._widened(start, 3, 5))
     )
-    np.testing.assert_allclose(wide, sweep._widened(small, 3, 5), atol=1e-5)
+    np.testing.assert_allclose(wide, screening._widened(small, 3, 5), atol=1e-5)
 
 
 def test_the_size_rule_by_hand():

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import rioxarray  # noqa: F401  (adds .rio)
 import xarray as xr
+from documented import LAND
 from loopback import Server, sign_in
 from matplotlib.figure import Figure
 from notebook_code import definitions, notebook_path
@@ -17,7 +18,6 @@ from numpy.testing import assert_allclose
 from served import demo_granules
 
 import chla_helpers as ch
-from chla_helpers.spectra.flags import LAND
 
 POINT = pd.DataFrame({"longitude": [9.25], "latitude": [47.15]})
 

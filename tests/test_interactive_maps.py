@@ -14,6 +14,7 @@ import numpy as np
 import PIL.Image
 import pytest
 from bs4 import BeautifulSoup
+from documented import CLOUD, EDGE
 from loopback import sign_in
 from loopback.catalog import move
 from loopback.tiles import TileServer
@@ -23,8 +24,6 @@ from served import demo_granules
 
 import chla_helpers as ch
 from chla_helpers.demo import bay
-from chla_helpers.plots.maps import true_colour
-from chla_helpers.spectra.flags import CLOUD, EDGE, is_water, preprocess
 
 FIRST_DAY, SECOND_DAY = "2022-09-10", "2022-10-10"
 MEASURED = np.geomspace(0.5, 150)
@@ -134,7 +133,7 @@ def test_the_water_mask_follows_the_coast_to_the_pixel(demo, scene_view):
     mask = choose(scene_view, "Water mask")
     drawn = colours_on(mask, scene)[..., 3] == 1
     np.testing.assert_array_equal(drawn, ch.water_mask(ch.deglint(scene)))
-    cloud = preprocess(scene, demo.settings.preprocessing)["flags"] == CLOUD  # it can pass MNDWI
+    cloud = ch.preprocess(scene, demo.settings.preprocessing)["flags"] == CLOUD  # it can pass MNDWI
     land = bay.GRID.dataset({"land": bay.land()}, {}).land.sel(x=scene.x, y=scene.y).values
     assert drawn[~land].mean() > 0.7 and not drawn[land & ~cloud].any()
 
@@ -143,7 +142,7 @@ def test_the_water_mask_follows_the_coast_to_the_pixel(demo, scene_view):
 def test_colours_equal_those_of_the_figures(demo, scene_view, label, glint):
     scene = demo.imagery.scene(FIRST_DAY)
     layer = choose(scene_view, label)
-    expected = true_colour(ch.deglint(scene, glint))
+    expected = ch.plots.true_colour(ch.deglint(scene, glint))
     np.testing.assert_allclose(colours_on(layer, scene), expected, atol=0.005)
 
 
@@ -154,7 +153,7 @@ def test_one_date_shows_and_the_legend_reads_back_its_estimates(demo, model, dat
     usable, drawn = expected["flags"].values == 0, colours_on(layer, expected)
     assert [each.visible for each in pictures_in(dates_view)] == [True, False]
     flags = expected["flags"].values
-    np.testing.assert_array_equal(drawn[..., 3], is_water(flags) | (flags == CLOUD))
+    np.testing.assert_array_equal(drawn[..., 3], ch.is_water(flags) | (flags == CLOUD))
     labels, colours = zip(*list(legend_of(dates_view).items())[:9], strict=True)
     logs, stops = np.log(expected.estimate.values[usable]), np.log(np.array(labels, float))
     promised = [np.interp(logs, stops, channel) for channel in np.transpose(colours)]
@@ -171,7 +170,7 @@ def test_a_blooms_doubtful_core_is_marked_rather_than_blank(demo, study, model):
     marked = np.isclose(colours_on(layer, expected), colour, atol=0.005).all(axis=2)
     assert marked[flags < EDGE].any()
     inshore = flags >= EDGE  # a tile's pixels are finer, so its edges are narrower
-    np.testing.assert_array_equal(marked[~inshore], (is_water(flags) & (flags != 0))[~inshore])
+    np.testing.assert_array_equal(marked[~inshore], (ch.is_water(flags) & (flags != 0))[~inshore])
 
 
 def test_the_legends_say_what_is_shown(scene_view, dates_view, model):

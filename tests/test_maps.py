@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import rasterio
 import shapely
+from documented import CLOUD, LAND, UNFAMILIAR
 from rasterio.windows import Window
 from scene_maker import water_dn, write_raster
 
@@ -13,8 +14,7 @@ import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
 from chla_helpers.demo import bay
 from chla_helpers.imagery.grids import Zones
-from chla_helpers.maps import mapping as mapper_module
-from chla_helpers.spectra.flags import CLOUD, LAND, UNFAMILIAR, is_water
+from chla_helpers.maps import mapping
 
 
 def scene_path(demo, day):
@@ -138,7 +138,7 @@ def test_area_statistics_are_those_of_the_map(demo, mapper):
 
 def test_a_composite_is_the_geometric_mean_of_clear_dates(mapper):
     maps = [ch.open_map(mapper.map(day)) for day in bay.STORM_DATES[:2]]
-    logs = np.ma.masked_invalid([np.log(m.estimate.where(is_water(m["flags"]))) for m in maps])
+    logs = np.ma.masked_invalid([np.log(m.estimate.where(ch.is_water(m["flags"]))) for m in maps])
     composite = ch.open_map(mapper.composite(bay.STORM_DATES[:2]))
     np.testing.assert_allclose(
         composite.estimate, np.exp(logs.mean(axis=0)).filled(np.nan), rtol=1e-5
@@ -205,9 +205,9 @@ def test_a_rerun_processes_only_the_new_scene(demo, model, own_scenes, tmp_path,
 
     for day in bay.DATES[:14]:  # enough to settle where the water is
         shutil.copy(scene_path(demo, day), tmp_path)
-    first, mapped, map_layers = run(), [], mapper_module.map_layers
+    first, mapped, map_layers = run(), [], mapping.map_layers
     monkeypatch.setattr(
-        mapper_module, "map_layers", lambda *given: mapped.append(1) or map_layers(*given)
+        mapping, "map_layers", lambda *given: mapped.append(1) or map_layers(*given)
     )
     shutil.copy(scene_path(demo, bay.DATES[14]), tmp_path)
     pd.testing.assert_series_equal(run().estimate[: len(first)], first.estimate)

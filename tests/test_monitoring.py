@@ -16,8 +16,7 @@ from scene_maker import CORNER, write_raster
 
 import chla_helpers as ch
 from chla_helpers.imagery.scenes import LocalScene
-from chla_helpers.maps import mapping as from_archive
-from chla_helpers.models.ensemble import ChlaRegressor
+from chla_helpers.maps import mapping
 
 notebook = definitions(9)
 
@@ -58,7 +57,7 @@ def test_new_samples_test_a_frozen_model_and_leave_its_past_series_alone(tmp_pat
     saved = path.read_bytes()
     assert frozen.out.save_model(study.model(), "reliable") != path and path.read_bytes() == saved
 
-    monkeypatch.setattr(ChlaRegressor, "fit", None)
+    monkeypatch.setattr(ch.ChlaRegressor, "fit", None)
     after = series_of(frozen)
     pd.testing.assert_frame_equal(after[after.zone != "New"].reset_index(drop=True), before)
     assert sorted(frozen.unseen_matchups().measured) == [30, 30, 40]
@@ -130,14 +129,14 @@ def test_a_rerun_reads_and_maps_only_the_new_scene(tmp_path, monkeypatch):
 
     weekly(lake.study_of(tmp_path, sloping_scenes(16)))
     write_raster(tmp_path / "20231031T030000.tif", lake.scene((lake.western(0.1), lake.MUD, 5)))
-    read, mapped, original = set(), [], (LocalScene.read, from_archive.map_layers)
+    read, mapped, original = set(), [], (LocalScene.read, mapping.map_layers)
 
     def spy(scene, *what):
         read.add(scene.files.path.name)
         return original[0](scene, *what)
 
     monkeypatch.setattr(LocalScene, "read", spy)
-    monkeypatch.setattr(from_archive, "map_layers", lambda *a: mapped.append(1) or original[1](*a))
+    monkeypatch.setattr(mapping, "map_layers", lambda *a: mapped.append(1) or original[1](*a))
     again = weekly(ch.load_study(tmp_path, tmp_path / "workspace"))
     assert read == {"20231031T030000.tif"} and len(mapped) == 2  # its totals, and its map
     pd.testing.assert_frame_equal(again, series_of(ch.load_study(tmp_path, tmp_path / "fresh")))

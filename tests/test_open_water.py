@@ -2,6 +2,7 @@
 
 from datetime import date
 
+import documented as flag
 import ee
 import lake
 import numpy as np
@@ -14,7 +15,6 @@ from loopback import Server, from_file, sign_in
 from scene_maker import CORNER, write_raster
 
 import chla_helpers as ch
-from chla_helpers.spectra import flags as flag
 
 OVERCAST = scene((np.s_[:, :], CLOUD, 9))
 
@@ -136,7 +136,9 @@ def test_excluded_water_keeps_its_estimate_under_a_flag(watch):
     assert row.state == "unlikely" and row.water_km2 == pytest.approx(68 * 98 * PIXEL_KM2, 0.01)
     layers = ch.open_map(study.mapper().map("2023-06-01"))
     high = layers.estimate.values > 50
-    assert high.sum() == 30 * 98 and flag.has(layers["flags"].values[high], flag.EXCLUDED).all()
+    assert (
+        high.sum() == 30 * 98 and (layers["flags"].values[high].astype(int) & flag.EXCLUDED).all()
+    )
 
 
 def test_an_outline_does_not_make_a_wet_field_into_scum(tmp_path):

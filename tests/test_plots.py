@@ -6,6 +6,7 @@ import pytest
 import rioxarray  # noqa: F401  (adds .rio)
 import shapely
 import xarray as xr
+from documented import CLOUD, GLINT, LAND, SCUM, UNFAMILIAR
 from matplotlib.colors import to_hex
 from matplotlib.dates import date2num
 from notebook_code import definitions
@@ -14,7 +15,6 @@ from numpy.testing import assert_allclose
 import chla_helpers as ch
 from chla_helpers.plots.maps import FILLS
 from chla_helpers.plots.style import BLUE, ORANGE, RED
-from chla_helpers.spectra.flags import CLOUD, GLINT, LAND, SCUM, UNFAMILIAR
 
 LABEL = "Chl-a (µg/L)"
 TAGS = {"parameter": "Chl-a", "unit": "µg/L", "verdict": "Untested.", "date": "2021-06-17"}

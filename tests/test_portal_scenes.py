@@ -13,6 +13,7 @@ import rasterio
 import rasterio.warp
 import shapely
 from affine import Affine
+from documented import LAND
 from scene_maker import CORNER, WATER, shore_dn, water_dn, write_raster
 
 import chla_helpers as ch
@@ -21,7 +22,6 @@ from chla_helpers.core.settings import Imagery, Preprocessing
 from chla_helpers.imagery.grids import Grid, Zones
 from chla_helpers.imagery.scene_files import describe_scene, read_bands
 from chla_helpers.imagery.scenes import SceneOptions, calibrated, check_scene
-from chla_helpers.spectra.flags import LAND
 
 BROWSER = "2021-09-10-00_00_2021-09-10-23_59_Sentinel-2_L2A"
 ACOLITE = {

@@ -9,6 +9,7 @@ import pytest
 import rasterio
 import shapely
 import tifffile
+from documented import CLOUD, GLINT, LAND, NO_DATA
 from hypothesis import given
 from hypothesis import strategies as st
 from scene_maker import CORNER, WATER, water_dn, write_raster
@@ -16,7 +17,6 @@ from scene_maker import CORNER, WATER, water_dn, write_raster
 import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
 from chla_helpers.field.outlines import read_outline
-from chla_helpers.spectra.flags import CLOUD, GLINT, LAND, NO_DATA
 
 
 def assert_water(scene, gap=False):

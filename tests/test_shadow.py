@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio.warp
+from documented import CLOUD
 from scene_maker import CORNER, water_dn, write_raster
 
 import chla_helpers as ch
 from chla_helpers.imagery.shadow import shadow_per_metre
-from chla_helpers.spectra.flags import CLOUD
 
 # At 22.4° N, at noon on the December solstice, the sun is due south and 45.8° from the zenith.
 NOON = "20211221T041000"

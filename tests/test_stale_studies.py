@@ -14,7 +14,7 @@ from scene_maker import CORNER, water_dn, write_raster
 
 import chla_helpers as ch
 from chla_helpers.core import storage
-from chla_helpers.study import workspace as folders
+from chla_helpers.study.workspace import BUILT_IN
 
 LAKE = 'timezone = "UTC"\nsamples.files = "s.csv"\nimagery.files = "scenes/*.tif"\n'
 (LON,), (LAT,) = rasterio.warp.transform(
@@ -133,7 +133,9 @@ def test_a_built_in_study_keeps_its_folder_wherever_it_is_installed(tmp_path, mo
     workspace = tmp_path / "workspace"
     assert ch.load_study("demo", workspace).out.folder.name == "demo"
     assert study_at(tmp_path / "demo.toml", workspace).out.folder.name == "demo.2"
-    monkeypatch.setattr(folders, "BUILT_IN", shutil.copytree(folders.BUILT_IN, tmp_path / "new"))
+    monkeypatch.setattr(
+        "chla_helpers.study.workspace.BUILT_IN", shutil.copytree(BUILT_IN, tmp_path / "new")
+    )
     assert ch.load_study(tmp_path / "new/demo.toml", workspace).out.folder.name == "demo"
 
 

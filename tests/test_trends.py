@@ -5,11 +5,10 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from documented import OUTSIDE, TOO_FEW
 from notebook_code import definitions
 from scipy import stats
 from trend_records import MANY_BASELINES, ONE_BASELINE, UNSTATED_BASELINES, record, share_reported
-
-from chla_helpers.maps.series import OUTSIDE, TOO_FEW
 
 DATES = pd.date_range("2017-01-03", "2025-12-31", freq="10D")
 YEARS = np.asarray((DATES - DATES[0]).days / 365.25)

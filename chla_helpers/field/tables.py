@@ -79,7 +79,7 @@ PLAIN = Layout()
 
 @cache
 def known_layouts() -> list[Layout]:
-    text = Path(__file__).with_suffix(".toml").read_text("utf-8")
+    text = Path(__file__).with_name("layouts.toml").read_text("utf-8")
     return [Layout(**entry) for entry in tomllib.loads(text)["layout"]]
 
 

@@ -145,7 +145,8 @@ def mark(ax: Axes, scene: xr.Dataset, points: pd.DataFrame, **style: Any) -> Art
     x, y = rasterio.warp.transform(
         "EPSG:4326", Grid.of(scene).crs, list(points.longitude), list(points.latitude)
     )
-    return ax.scatter(x, y, zorder=3, **({"edgecolor": "white", "linewidth": 1.2} | style))
+    style.setdefault("edgecolor", "white")
+    return ax.scatter(x, y, zorder=3, **style)
 
 
 def outline(ax: Axes, scene: xr.Dataset, areas: Mapping[str, shapely.Geometry]) -> None:
