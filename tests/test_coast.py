@@ -26,4 +26,4 @@ def test_without_a_project_only_a_traced_outline_gives_a_coast(tmp_path, monkeyp
     (water,) = study.coast().values()
     assert water.equals(lake)
     assert "needs an Earth Engine project" in capsys.readouterr().out
-    assert ch.coast(study.with_settings(area=[9, 47, 9.1, 47.1])) == {}
+    assert study.with_settings(area=[9, 47, 9.1, 47.1]).coast() == {}

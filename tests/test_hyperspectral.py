@@ -17,7 +17,7 @@ from chla_helpers.demo import bay, files
 from chla_helpers.models import backprop, network
 from chla_helpers.spectra.bands import ZHUHAI1
 from chla_helpers.zhuhai import screening
-from chla_helpers.zhuhai.delivery import find_sixs, radiance, read_delivery
+from chla_helpers.zhuhai.delivery import dark_object, find_sixs, radiance, read_delivery, six_s
 from chla_helpers.zhuhai.screening import correlation_method
 
 IMAGED = "2022-07-20T11:00:00+08:00"
@@ -29,7 +29,7 @@ def delivery(demo):
 
 
 def corrected(delivery, path):
-    delivery.write_reflectance(ch.dark_object(delivery), path, 40)
+    delivery.write_reflectance(dark_object(delivery), path, 40)
     reference = bay.GRID.dataset({}, {})
     return ch.open_scene(path).reindex(x=reference.x, y=reference.y)
 
@@ -257,7 +257,7 @@ def test_6s_undoes_what_6s_simulates(delivery):
     import Py6S
 
     few = replace(delivery, bands=delivery.bands.loc[["B1", "B8", "B13", "B32"]])
-    table = ch.six_s(few, aerosol_depth=0.3)
+    table = six_s(few, aerosol_depth=0.3)
     for band, wavelength in few.bands.wavelength.items():
         model = Py6S.SixS(find_sixs())
         model.geometry = Py6S.Geometry.User()
@@ -281,7 +281,7 @@ def test_6s_undoes_what_6s_simulates(delivery):
 def test_without_6s_the_message_says_how_to_get_it(delivery, monkeypatch):
     monkeypatch.setattr("chla_helpers.zhuhai.delivery.find_sixs", lambda: None)
     with pytest.raises(ch.ChlaError, match="conda-forge sixs"):
-        ch.six_s(delivery)
+        six_s(delivery)
 
 
 def test_an_incomplete_delivery_or_calibration_is_named(delivery, folder):

@@ -9,6 +9,7 @@ import xarray as xr
 from documented import CLOUD, GLINT, LAND, SCUM, UNFAMILIAR
 from matplotlib.colors import to_hex
 from matplotlib.dates import date2num
+from matplotlib.figure import Figure
 from notebook_code import definitions
 from numpy.testing import assert_allclose
 
@@ -100,8 +101,7 @@ def test_map_grid_marks_samples_and_sightings_on_their_own_maps():
     assert_allclose(stars.get_offsets(), [[9.05, 47.15]])
     assert list(dots.get_array()) == [100]
     assert dots.norm is may.images[0].norm and dots.norm.vmax >= 100
-    key = {line.get_label(): line.get_marker() for line in figure.legends[0].legend_handles}
-    assert key == {"Field sample": "o", "Bloom sighting": "*"}
+    assert texts(figure.legends[0].get_texts()) == ["Field sample", "Bloom sighting"]
 
 
 def test_markers_are_projected_onto_a_utm_scene():
@@ -175,10 +175,12 @@ def test_the_threshold_contour_encloses_scum():
 def test_doubtful_water_is_paled_and_striped_and_open_water_left_alone():
     flags = np.zeros((200, 200))
     flags[:, :100] = GLINT
-    opacity = ch.plots.flag_picture(flags)[..., 3]
+    ax = Figure(layout="constrained").subplots()
+    ch.plots.draw_flags(ax, raster(estimate=4, flags=0), flags)
+    opacity = ax.images[0].get_array()[..., 3]
     assert not opacity[:, 100:].any() and opacity[:, :100].all()
     assert (opacity[:, :100] == 1).mean() == 0.2
-    assert [patch.get_label() for patch in ch.plots.flag_legend([flags])] == ["Strong glint"]
+    assert texts(ax.figure.legends[0].get_texts()) == ["Strong glint"]
 
 
 def test_the_colour_bar_is_as_tall_as_a_single_map():

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 TOLERANCE = 1e-4
+SMALLEST_SCALE = 0.01  # about the reflectance of water
 PIXELS_THAT_MAY_DIFFER = 0.001  # rounding tips a few over a threshold
 TOLERANCE_OF_A_TOTAL = 0.01
 
@@ -74,7 +75,10 @@ def self_check(
 
 def _compare(what: str, theirs: Bands, ours: Bands, tolerance: float) -> None:
     for name in ours:
-        same = np.isclose(theirs[name], ours[name], tolerance, tolerance / 100, equal_nan=True)
+        # A value near zero is a difference of larger ones, and has their rounding.
+        size = pd.Series(np.ravel(ours[name]), dtype=float).abs()
+        allowed = tolerance * size.clip(size.mean()).clip(SMALLEST_SCALE).fillna(0).to_numpy()
+        same = np.isclose(np.ravel(theirs[name]), np.ravel(ours[name]), 0, allowed, equal_nan=True)
         if 1 - same.mean() > PIXELS_THAT_MAY_DIFFER:
             raise ChlaError(
                 f"In a test {what}, Earth Engine's {name} differs from the local result, so it "
