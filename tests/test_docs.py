@@ -51,3 +51,9 @@ def test_the_sensor_is_never_guessed_from_band_names():
         ch.water_mask(table)
     assert ch.water_mask(table, sensor="Zhuhai-1")[0]  # B8 against B27
     assert not ch.water_mask(table.drop(columns="B27"))[0]  # B3 against B11
+
+
+def test_a_series_without_states_is_refused_with_the_way_forward():
+    stored = pd.DataFrame({"zone": ["Lake"], "kind": "area", "date": "2023-06-01", "estimate": 4})
+    with pytest.raises(ch.ChlaError, match="Run zone_series again"):
+        ch.bloom_risk(stored)

@@ -267,6 +267,8 @@ def bloom_risk(
     pandas.DataFrame
         By place: risk (a `state` of the series), reason, date, days_old, and that date's figures.
     """
+    if missing := {"threshold", "state", "reason"} - set(series):
+        raise ChlaError(f"The series has no {min(missing)} column. Run zone_series again.")
     own = series.threshold.iloc[0]
     if threshold not in (None, own):
         raise ChlaError(
