@@ -1,6 +1,7 @@
 """Our speed beside the usual recipe's, in one run: python benchmarks/speed.py [NAME ...]"""
 
 import sys
+import tempfile
 import time
 import warnings
 from functools import partial
@@ -9,14 +10,18 @@ from pathlib import Path
 import mealpy
 import numpy as np
 import pandas as pd
-from inputs import matchups
-from measure import Usage, in_process, machine, markdown, seconds
+import rasterio
+from inputs import matchups, write_tile
+from measure import CHLA, Usage, in_process, machine, markdown, seconds
 from sklearn.neural_network import MLPRegressor
 from threadpoolctl import threadpool_limits
 
 import chla_helpers as ch
 from chla_helpers.optimizers.rivals import RIVALS
 from chla_helpers.spectra.bands import ZHUHAI1
+from chla_helpers.zhuhai import screening
+
+HERE = Path(__file__).parent
 
 
 def normalised(rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -47,7 +52,7 @@ def compared(job: str, rival: str, theirs: float, ours: float) -> None:
 def child(code: str) -> Usage:
     """Run `code` in a fresh process that has this module's names."""
     start = "import sys; sys.path[0] = sys.argv[1]; from speed import *\n"
-    return in_process(["-c", start + code, Path(__file__).parent])
+    return in_process(["-c", start + code, HERE])
 
 
 def search() -> None:
@@ -73,6 +78,36 @@ def rivals() -> None:
     print(markdown(table.assign(ratio=table["stock (s)"] / table["ours (s)"])))
 
 
+def whole_map() -> None:
+    """The same network on both sides. Ours also writes intervals and flags."""
+    X, y = matchups(600)
+    model = ch.BPRegressor(None).fit(X[:400], y[:400])
+    model.calibrate(X[400:], y[400:])
+    with tempfile.TemporaryDirectory() as folder:
+        scene, saved, network, their_map, our_map = (
+            Path(folder, name) for name in ("s.tif", "m.json", "m.keras", "a.tif", "b.tif")
+        )
+        model.save(saved)
+        model.to_keras().save(network)
+        for side in (1000, 4000, 10_980):
+            write_tile(scene, side)
+            theirs = in_process([HERE / "plain_map.py", scene, network, their_map])
+            ours = child(
+                f"model, scene = ch.load_model('{saved}'), ch.open_scene('{scene}', offset=0)\n"
+                f"print(seconds(lambda: ch.map_scene(model, scene, '{our_map}')))"
+            )
+            with rasterio.open(their_map) as a, rasterio.open(our_map) as b:
+                middle = ((side // 2 - 200, side // 2 + 200),) * 2
+                np.testing.assert_allclose(
+                    b.read(1, window=middle), a.read(1, window=middle), 0, 0.01
+                )
+            options = ["--model", saved, "--offset", 0, "--out", our_map]
+            command = in_process([*CHLA, "map", scene, *options])
+            compared(f"{side}², map_scene", "script", float(theirs.printed), float(ours.printed))
+            compared(f"{side}², chla map, with imports", "script", theirs.seconds, command.seconds)
+            print(f"Peak GiB: script {theirs.gibibytes:.2f}, ours {command.gibibytes:.2f}")
+
+
 def fit() -> None:
     code = "for _ in 'ab': print(seconds(lambda: ch.ChlaRegressor().fit(*matchups(600))))"
     first, second = map(float, child(code).printed.split())
@@ -81,9 +116,9 @@ def fit() -> None:
 
 def sweep() -> None:
     X, y = matchups(34, ZHUHAI1)
-    screening = seconds(partial(ch.screen, X, y))
+    taken = seconds(partial(ch.screen, X, y))
     count = len(ch.screen(X, y).correlations)
-    print(f"Screening {count:,} features, with 200 shuffles: {screening:.2f} s")
+    print(f"Screening {count:,} features, with 200 shuffles: {taken:.2f} s")
     ch.BPRegressor(None, steps=1).fit(X, y)  # neither side is charged for its imports
     ours = seconds(partial(ch.sweep_sizes, X, y, screening.PAPER_FEATURES))
     ratios = np.column_stack(
@@ -119,6 +154,6 @@ def sweep() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(machine())
-    known = {work.__name__: work for work in (search, rivals, fit, sweep)}
+    known = {work.__name__: work for work in (search, rivals, whole_map, fit, sweep)}
     for chosen in sys.argv[1:] or known:
         known[chosen]()
