@@ -232,14 +232,10 @@ def test_an_outline_alone_makes_a_study_that_maps_and_monitors(demo, tmp_path):
             file.write(f'\n[{kind}]\nname = "It"\ndates = [2023-03-19, 2023-03-29]')
     run = chla("run", folder=tmp_path)
     assert run.returncode == 0, run.stderr
-    assert [line[:2] for line in run.stdout.splitlines() if "..." in line] == [
-        "02",
-        "07",
-        "08",
-        "09",
-    ]
+    ran = [line[:2] for line in run.stdout.splitlines() if "..." in line]
+    assert ran == ["02", "09", "07", "08"]
     (report,) = tmp_path.glob("workspace/*/report.html")
-    assert all(words in report.read_text("utf-8") for words in ("not calibrated locally", "GLORIA"))
+    assert all(words in report.read_text("utf-8") for words in ("has not been validated", "GLORIA"))
     extent = pd.read_csv(report.parent / "tables/08_extent.csv")
     assert extent.bloom_km2[0] > 3 * extent.bloom_km2[1]
 

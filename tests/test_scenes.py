@@ -264,3 +264,15 @@ def test_an_outline_that_is_not_an_area_is_refused(tmp_path):
     (tmp_path / "p.geojson").write_text(json.dumps({"type": "Point", "coordinates": [114, 22]}))
     with pytest.raises(ch.ChlaError, match="no polygon"):
         read_outline(tmp_path / "p.geojson")
+
+
+@pytest.mark.parametrize("rows", [np.s_[:], np.s_[3::7], np.s_[::-11], np.s_[::1500], 2050])
+def test_any_slice_of_a_tall_scene_is_that_of_the_whole(tmp_path, rows):
+    dn = np.random.default_rng(0).integers(100, 400, (2, 3100, 4)).astype("uint16")
+    path = tmp_path / "tall.tif"
+    place = {"crs": "EPSG:32650", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 25e5)}
+    with rasterio.open(path, "w", "GTiff", 4, 3100, 2, dtype="uint16", **place) as file:
+        file.write(dn)
+        file.descriptions = ["B3", "B11"]
+    found = ch.open_scene(path, offset=0).B3[rows, ::2]
+    np.testing.assert_allclose(found, dn[0][rows, ::2] / 1e4, 1e-6)

@@ -35,6 +35,7 @@ from .shadow import Shadows
 _SCL_CLASSES = set(range(12))
 _QA60_CODES = {1024, 2048, 3072}
 _Bands = namedtuple("_Bands", "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12")
+_STRIP_ROWS = 1024
 _ENOUGH = 0.05  # the share of pixels from which a kind of surface counts
 
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
@@ -389,12 +390,19 @@ class _LazyBand(BackendArray):
         rows, columns = (np.arange(size)[at] for size, at in zip(self.shape, key, strict=True))
         if not (rows.size and columns.size):
             return np.empty(rows.shape + columns.shape, self.dtype)
-        spans = [(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
-        part = self.scene.files.grid.part(Window.from_slices(*spans))
-        values = self.scene.read([self.name], part)[self.name]
-        return values[
-            tuple(slice(None, None, at.step) if isinstance(at, slice) else 0 for at in key)
-        ]
+        steps = [getattr(at, "step", None) for at in key]
+        values = np.empty((rows.size, columns.size), self.dtype)
+        # In strips, so that a thinned band is never held at full size.
+        for strip in np.array_split(np.arange(rows.size), 1 + np.ptp(rows) // _STRIP_ROWS):
+            if strip.size:
+                spans = [
+                    (int(axis.min()), int(axis.max()) + 1) for axis in (rows.flat[strip], columns)
+                ]
+                part = self.scene.files.grid.part(Window.from_slices(*spans))
+                values[strip] = self.scene.read([self.name], part)[self.name][
+                    :: steps[0], :: steps[1]
+                ]
+        return values.reshape(rows.shape + columns.shape)
 
 
 def check_scene(path: Path, options: settings.Imagery) -> str:
