@@ -9,6 +9,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 import pandas as pd
+import rasterio
 import shapely
 import xarray as xr
 from PIL import Image
@@ -19,7 +20,7 @@ from ..core.settings import EARTH_SEARCH, Settings, validated
 from ..core.storage import Cache, write_bytes
 from ..field.outlines import solar_zone
 from ..imagery.catalogue import CatalogueImagery
-from ..imagery.rasters import open_map
+from ..imagery.rasters import GDAL_CACHE_BYTES, open_map
 from ..imagery.source import NoScenes
 from ..maps.mapping import earlier_map, map_scene
 from ..models.regressor import Model
@@ -125,7 +126,8 @@ def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
     colours = scene.rio.slice_xy(*layers.rio.bounds())
     colours = colours.thin(math.ceil(max(colours.sizes.values()) / _PICTURE_PIXELS))
     panels = {"True colour": colours, _title(layers.scenes, layers.attrs.get("date")): layers}
-    figure = map_grid(panels, limits=limits)
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
+        figure = map_grid(panels, limits=limits)
     picture = rendered(figure, "png", "SIMULATED" in layers.attrs, metadata=_SIGNATURE)
     write_bytes(target.with_suffix(".png"), picture)
 

@@ -20,7 +20,8 @@ from .source import BLOCK
 if TYPE_CHECKING:
     import xarray as xr
 
-GDAL_CACHE_BYTES = 256 * 2**20  # the default is a share of the machine's memory
+# A block is read with a margin, so this holds three rows of a full tile's blocks.
+GDAL_CACHE_BYTES = 512 * 2**20
 
 
 def write_raster(
@@ -49,7 +50,7 @@ def write_raster(
                 file.write(np.stack(list(layers.values()), dtype=np.float32), window=window)
             file.update_tags(**tags())
         try:
-            with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES // 4):  # each tile is read just once
+            with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES // 8):  # each tile is read just once
                 _optimise_for_cloud(draft, scratch, max(grid.shape))
         except Exception as error:  # GDAL's errors here have no public class
             raise OSError(str(error)) from error
