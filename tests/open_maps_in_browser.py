@@ -2,8 +2,8 @@
 
     python tests/open_maps_in_browser.py FOLDER PYTHON
 
-Run it where jupyterlab, jupyterlab_widgets, jupyter_leaflet and playwright are installed, with
-chromium on PATH. PYTHON is the interpreter that has chla_helpers; it runs the notebook.
+Run it where jupyterlab, jupyterlab_widgets, jupyter_leaflet, anywidget and playwright are
+installed, with chromium on PATH. PYTHON is the interpreter that has chla_helpers.
 """
 
 import json

@@ -154,7 +154,7 @@ def test_one_date_shows_and_the_legend_reads_back_its_estimates(demo, model, dat
     assert [each.visible for each in pictures_in(dates_view)] == [True, False]
     flags = expected["flags"].values
     np.testing.assert_array_equal(drawn[..., 3], ch.is_water(flags) | (flags == CLOUD))
-    labels, colours = zip(*list(legend_of(dates_view).items())[:9], strict=True)
+    labels, colours = zip(*list(legend_of(dates_view).items())[:-3], strict=True)
     logs, stops = np.log(expected.estimate.values[usable]), np.log(np.array(labels, float))
     promised = [np.interp(logs, stops, channel) for channel in np.transpose(colours)]
     np.testing.assert_allclose(drawn[usable][:, :3].T, promised, atol=0.015)
@@ -199,7 +199,7 @@ def test_a_note_stays_text(demo):
 @pytest.mark.parametrize("measured", [[0, 0, 2, np.nan, 9], [3, 3], []])
 def test_awkward_measurements_still_give_a_scale(demo, model, measured):
     view = ch.plots.dates_map(demo.mapper(model), [], None, measured)
-    labels = list(map(float, list(legend_of(view))[:9]))
+    labels = list(map(float, list(legend_of(view))[:-3]))
     assert labels[0] > 0 and (np.diff(labels) > 0).all()
 
 

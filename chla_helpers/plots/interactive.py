@@ -27,7 +27,8 @@ from .maps import FILLS, STRIPES
 from .style import colours_for, limits_of, log_norm
 
 WEB_MERCATOR = "EPSG:3857"
-SHADES, CLOSEST_FIRST_ZOOM = 9, 16
+SHADES = 7  # with the three colours past the scale, that fills geemap's legend
+CLOSEST_FIRST_ZOOM = 16
 _OFF_SCALE = {
     "Doubtful estimate": STRIPES[UNFAMILIAR],
     FLAGS[SCUM].capitalize(): FILLS[SCUM],
