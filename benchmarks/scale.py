@@ -57,7 +57,7 @@ def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
     timed(
         "compare (20 × 5 runs, 30 × 20)", lambda: ch.compare(X, y, runs=5, epochs=30, pop_size=20)
     )
-    timed("stock rivals", lambda: checked.against(X, definitions(6).stock_learners()))
+    timed("stock rivals", lambda: checked.against(X, definitions(6).stock_learners(rows=len(y))))
     timed("normality, screen", lambda: ch.screen(X, y))
     timed("sweep_sizes (20 × 100)", lambda: ch.sweep_sizes(X, y))
     mapper, zones = study.mapper(model), study.zones(stations=True)
@@ -170,7 +170,7 @@ def main(parts: list[str]) -> None:
             served = count_earth_engine(folder) if "earth-engine" in parts else {}
             counts[times] = pd.DataFrame(served, ["requests", "pixels"]).T
     print(machine())
-    for by_size in (timings, counts):
+    for by_size in (tables for tables in (timings, counts) if len(tables[1])):
         units = by_size[1].columns
         columns = {f"{n}× ({unit})": by_size[n][unit] for unit in units for n in by_size}
         print(markdown(pd.DataFrame(columns).rename_axis("Step")))
