@@ -266,7 +266,7 @@ def test_an_outline_that_is_not_an_area_is_refused(tmp_path):
         read_outline(tmp_path / "p.geojson")
 
 
-@pytest.mark.parametrize("rows", [np.s_[:], np.s_[3::7], np.s_[::-11], np.s_[::1500], 2050])
+@pytest.mark.parametrize("rows", [np.s_[:], np.s_[3::7], np.s_[3090:5:-11], np.s_[::1500], 2050])
 def test_any_slice_of_a_tall_scene_is_that_of_the_whole(tmp_path, rows):
     dn = np.random.default_rng(0).integers(100, 400, (2, 3100, 4)).astype("uint16")
     path = tmp_path / "tall.tif"

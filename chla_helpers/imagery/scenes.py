@@ -390,19 +390,16 @@ class _LazyBand(BackendArray):
         rows, columns = (np.arange(size)[at] for size, at in zip(self.shape, key, strict=True))
         if not (rows.size and columns.size):
             return np.empty(rows.shape + columns.shape, self.dtype)
-        steps = [getattr(at, "step", None) for at in key]
-        values = np.empty((rows.size, columns.size), self.dtype)
+        thin = tuple(slice(None, None, getattr(at, "step", None)) for at in key)
         # In strips, so that a thinned band is never held at full size.
-        for strip in np.array_split(np.arange(rows.size), 1 + np.ptp(rows) // _STRIP_ROWS):
-            if strip.size:
-                spans = [
-                    (int(axis.min()), int(axis.max()) + 1) for axis in (rows.flat[strip], columns)
-                ]
-                part = self.scene.files.grid.part(Window.from_slices(*spans))
-                values[strip] = self.scene.read([self.name], part)[self.name][
-                    :: steps[0], :: steps[1]
-                ]
-        return values.reshape(rows.shape + columns.shape)
+        strips = np.array_split(rows.ravel(), 1 + np.ptp(rows) // _STRIP_ROWS)
+        parts = [self._spanning(strip, columns)[thin].copy() for strip in strips if strip.size]
+        return np.concatenate(parts).reshape(rows.shape + columns.shape)
+
+    def _spanning(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        spans = [(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
+        part = self.scene.files.grid.part(Window.from_slices(*spans))
+        return self.scene.read([self.name], part)[self.name]
 
 
 def check_scene(path: Path, options: settings.Imagery) -> str:

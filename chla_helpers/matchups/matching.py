@@ -110,7 +110,8 @@ def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:
     enough = water.groupby("point").size() > width**2 / 2
     blocked = _in_order(pixels[~is_water(pixels["flags"])]).groupby("point")["flags"].first()
     glinted = (water["flags"] == GLINT).groupby(water.point).mean() > 0.5
-    flags = (GLINT * glinted[enough]).combine_first(blocked)
+    clear = GLINT * glinted[enough]
+    flags = clear.reindex(clear.index.union(blocked.index)).fillna(blocked).astype(int)
     return spectra[enough].reindex(flags.index).assign(flags=flags)
 
 
