@@ -266,7 +266,8 @@ class Mapper:
             A GeoTIFF in the cache, for `open_map` or `out.keep`: estimate, low and high (if the
             model has intervals), and flags.
         """
-        return self._raster(self.recipe(day), [day], self.imagery.grid(outline), "map")
+        water, grid = self._water(), self.imagery.grid(outline)
+        return self._raster(self._recipe(water, day), water, [day], grid, "map")
 
     def composite(
         self,
@@ -298,9 +299,11 @@ class Mapper:
             return composite_layers(scenes, days, partial(self._layers, water, scenes))
 
         grid = self.imagery.thinned_grid(outline, longest_side)
-        return self._raster(recipe, days, grid, "composite")
+        return self._raster(recipe, water, days, grid, "composite")
 
-    def _raster(self, recipe: Recipe, days: Sequence[Day], grid: Grid, kind: str) -> Path:
+    def _raster(
+        self, recipe: Recipe, water: shapely.Geometry, days: Sequence[Day], grid: Grid, kind: str
+    ) -> Path:
         ids = [granule for day in days for granule in self.imagery.ids_on(day)]
         dates = " ".join(f"{pd.Timestamp(day):%Y-%m-%d}" for day in days)
         tags = map_tags(
@@ -313,7 +316,7 @@ class Mapper:
             read = self.imagery.reader(recipe, grid)
             write_map(path, grid, read, tags, self.model, self.imagery.workers)
 
-        return self.cache.file("maps", [kind, tags, grid, self._key(days)], ".tif", write)
+        return self.cache.file("maps", [kind, tags, grid, self._key(water, days)], ".tif", write)
 
     def totals(self, wanted: Mapping[pd.Timestamp, Zones], threshold: float) -> pd.DataFrame:
         """Pixel counts and sums for each date's zones. Only what the cache lacks is computed."""
@@ -322,7 +325,7 @@ class Mapper:
         def to_add(scenes: Scenes, bands: Bands) -> Layers:
             return layers_to_sum(self._layers(water, scenes, bands), threshold)
 
-        key = digest(self._key([]), threshold)
+        key = digest(self._key(water, []), threshold)
         return self.imagery.daily_totals("area statistics", to_add, wanted, key, DATES_IN_A_TOTAL)
 
     def paired_totals(self, before: Day, after: Day, zones: Zones) -> pd.DataFrame:
@@ -332,8 +335,8 @@ class Mapper:
         def recipe(scenes: Scenes) -> Layers:
             return paired_layers_to_sum(*scenes.each(days, partial(self._layers, water, scenes)))
 
-        key = [self._key(days), zones.key]
+        key = [self._key(water, days), zones.key]
         return self.cache.table("totals", key, partial(self.imagery.totals, recipe, zones))
 
-    def _key(self, days: Sequence[Day]) -> str:
-        return digest(self._model_key, self.imagery.fingerprint(days), self._water().wkb_hex)
+    def _key(self, water: shapely.Geometry, days: Sequence[Day]) -> str:
+        return digest(self._model_key, self.imagery.fingerprint(days), water.wkb_hex)
