@@ -21,14 +21,14 @@ from ..core.storage import Cache, write_bytes
 from ..field.outlines import solar_zone
 from ..imagery.catalogue import CatalogueImagery
 from ..imagery.rasters import GDAL_CACHE_BYTES, open_map
-from ..imagery.source import NoScenes
+from ..imagery.source import PREVIEW_PIXELS, NoScenes
 from ..maps.mapping import earlier_map, map_scene
 from ..models.regressor import Model
 from ..plots.maps import map_grid, shared_scale
 from ..plots.style import limits_of, log_norm, rendered
 
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
-_PICTURE_PIXELS, _SCALE_PIXELS = 1000, 300
+_SCALE_PIXELS = 300
 _OPTION_ADVICE = {
     "offset": "Give --offset -1000 for files that carry the offset, or --offset 0 for files that "
     "do not. Map the two kinds in separate commands.",
@@ -122,9 +122,9 @@ def _map_one(
 
 
 def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
-    layers = open_map(target, _PICTURE_PIXELS)
+    layers = open_map(target, PREVIEW_PIXELS)
     colours = scene.rio.slice_xy(*layers.rio.bounds())
-    colours = colours.thin(math.ceil(max(colours.sizes.values()) / _PICTURE_PIXELS))
+    colours = colours.thin(math.ceil(max(colours.sizes.values()) / PREVIEW_PIXELS))
     panels = {"True colour": colours, _title(layers.scenes, layers.attrs.get("date")): layers}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         figure = map_grid(panels, limits=limits)

@@ -33,16 +33,7 @@ UNDER_SCUM = "scum on one of the dates has no value to compare"
 
 
 def bloom_word(parameter: str) -> str:
-    """What to call water that reaches the threshold: only Chl-a makes it a "bloom".
-
-    Parameters
-    ----------
-    parameter : str
-
-    Returns
-    -------
-    str
-    """
+    """What to call water that reaches the threshold: only Chl-a makes it a "bloom"."""
     return "bloom" if is_chlorophyll(parameter) else "exceedance"
 
 
