@@ -115,7 +115,7 @@ def surface(day: date, wavelength: float) -> np.ndarray:
     scum = np.interp(
         wavelength,
         [443, 560, 665, 705, 783, 945, 1610, 2190],
-        [0.03, 0.11, 0.045, 0.2, 0.42, 0.38, 0.12, 0.05],
+        [0.03, 0.07, 0.035, 0.13, 0.16, 0.14, 0.025, 0.015],
     )
     flat = bump(*FLAT, 0.05)
     depth = np.where(flat > 0.1, 0.35 / flat.clip(0.1), np.inf)

@@ -1,6 +1,7 @@
 """Earth Engine's collections, features, geometries and reducers."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import shapely
@@ -79,10 +80,14 @@ def reduce_regions(
 
 
 def clip(input, geometry):
+    """The service keeps every pixel that the shape covers even a little of."""
+    shape = cache(lambda crs, pixel: geometry.within(crs).buffer(0.45 * pixel))
+
     def clipped(band):
         def compute(points):
             values, valid = band(points)
-            return values, valid & shapely.contains_xy(geometry.shape, *points.within(geometry.crs))
+            inside = shapely.contains_xy(shape(points.crs, points.pixel), points.x, points.y)
+            return values, valid & inside
 
         return compute
 
