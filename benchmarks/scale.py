@@ -141,7 +141,7 @@ def count_earth_engine(folder: Path) -> dict[str, tuple[int, int]]:
 
     jobs = {
         "listing, self-check and matchups": study.matchups,
-        "zone_series (12 dates), with the usual water": lambda: series(DAYS[:12]),
+        "zone_series (12 dates)": lambda: series(DAYS[:12]),
         "zone_series with one more date": lambda: series(DAYS[:13]),
         "a map": lambda: study.mapper(ch.global_model()).map(DAYS[0]),
     }

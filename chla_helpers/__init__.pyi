@@ -10,7 +10,8 @@ from .field.samples import describe_samples, read_samples, sift_samples
 from .imagery.rasters import open_map
 from .imagery.scenes import open_scene
 from .maps.mapping import map_scene
-from .maps.series import bloom_risk, changes, in_bloom, with_anomalies, zone_series
+from .maps.series import changes, with_anomalies, zone_series
+from .maps.states import bloom_risk, in_bloom
 from .models.bp import BPRegressor, search
 from .models.ensemble import ChlaRegressor, load_model
 from .models.regressor import Card, global_model
@@ -21,8 +22,8 @@ from .spectra.bands import bands_in, deglint, mndwi, sensor_of, water_mask
 from .spectra.flags import explain_flags, is_open, is_water, preprocess
 from .spectra.parameters import conversion, is_chlorophyll
 from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delivery
-from .study.results import clearest_day, event, event_maps, status_page
-from .study.study import load_study
+from .study.results import event, event_maps, status_page
+from .study.study import clearest_day, load_study
 from .zhuhai.screening import (
     choose_size,
     importance,

@@ -1,8 +1,12 @@
 """A simulated lake of 3.92 km², in a meadow, as a study on either source of imagery."""
 
+from contextlib import contextmanager
+
+import ee
 import numpy as np
 import pandas as pd
 import rasterio.warp
+from loopback import Server, from_file, sign_in
 from scene_maker import CORNER, write_raster
 
 import chla_helpers as ch
@@ -21,7 +25,8 @@ def spectrum(*anchors):
 
 GRASS = spectrum(0.04, 0.08, 0.05, 0.12, 0.36, 0.38, 0.19)
 MUD = spectrum(0.08, 0.11, 0.13, 0.15, 0.17, 0.18, 0.2)
-SCUM = spectrum(0.04, 0.11, 0.05, 0.2, 0.41, 0.42, 0.12)
+SCUM = spectrum(0.035, 0.07, 0.036, 0.13, 0.16, 0.15, 0.027)  # like Lake Amatitlán's
+MATS = spectrum(0.04, 0.11, 0.05, 0.2, 0.41, 0.42, 0.12)  # too thick to pass for water
 CLOUD = spectrum(*[0.45] * 6, 0.4)
 
 
@@ -63,8 +68,33 @@ def box(columns=SIZE):
     return list(rasterio.warp.transform_bounds("EPSG:32650", "EPSG:4326", *edges))
 
 
+def degrees(rows, columns):
+    """The box around those pixels."""
+    left, top = CORNER
+    x, y = left + 20 * np.array(columns), top - 20 * np.array(rows)
+    return list(rasterio.warp.transform_bounds("EPSG:32650", "EPSG:4326", x[0], y[1], x[1], y[0]))
+
+
+@contextmanager
+def studies(source):
+    """Gives `study_of`, with the scenes on that source."""
+    with Server([]) as server:
+
+        def made(folder, scenes, **settings):
+            study = study_of(folder, scenes, imagery={"source": source}, **settings)
+            if source == "earth-engine":
+                paths = sorted(folder.glob("*.tif"))
+                server.granules = [from_file(path, path.stem + "Z", "50QMK") for path in paths]
+                sign_in(server.url)
+            return study
+
+        yield made
+    ee.Reset()
+
+
 def study_of(folder, scenes, **settings):
     """The scenes are ten days apart, from 1 June 2023."""
+    folder.mkdir(exist_ok=True)
     for number, bands in enumerate(scenes):
         day = pd.Timestamp("2023-06-01") + pd.Timedelta(days=10 * number)
         write_raster(folder / f"{day:%Y%m%d}T030000.tif", bands)

@@ -53,10 +53,5 @@ def _patchy_sea(seed):
 
 
 def under_cloud(granule):
-    """Cloud over the water only, which the product's own cloud percentage would understate."""
-
-    def values(band, x, y):
-        water = granule.values("SCL", x, y) != 4
-        return np.where(water, 9 if band == "SCL" else 4000, granule.values(band, x, y))
-
-    return replace(granule, values=values)
+    """Cloud over the whole area, which the product's own cloud percentage need not show."""
+    return replace(granule, values=lambda band, x, _: np.full(len(x), 9 if band == "SCL" else 4000))

@@ -11,7 +11,7 @@ def test_the_coast_comes_from_the_scenes(demo):
     ((source, water),) = demo.coast().items()
     stations = demo.stations()
     afloat = shapely.contains_xy(water, stations.longitude, stations.latitude)
-    assert "scenes" in source and afloat.mean() > 0.9
+    assert "scene of" in source and afloat.mean() > 0.9
     assert not np.asarray(afloat)[stations.index == "S30"].any()  # the demo puts it on the headland
 
 

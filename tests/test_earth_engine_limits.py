@@ -19,7 +19,6 @@ from served import demo_granules, under_cloud
 import chla_helpers as ch
 from chla_helpers.core.storage import Cache
 from chla_helpers.imagery.earth_engine import archive, service
-from chla_helpers.imagery.source import usual_water
 
 DAY = "2022-09-10"
 
@@ -139,10 +138,9 @@ def test_a_wide_model_fits_the_cap_on_a_tile(demo, serve):
 
 def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
     study, server = serve()
-    calls, mapper = [], study.mapper(model)
+    calls = []
     server.fault = lambda _, body: calls.append(json.dumps(body).count("functionName"))
-    usual_water(study.imagery)
-    mapper.recipe(DAY)
+    mapper = study.mapper(model)
     checked = max(calls[-5:])
     days, zones = study.imagery.days[:12], study.zones(["West"])
     ch.changes(mapper, zones, ch.zone_series(mapper, zones, days[:4], 15, 0.2), 0.2)
@@ -224,7 +222,7 @@ def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(
 ):
     study, server = serve()
     monkeypatch.setattr(archive, "LONG_JOB", 2)
-    days = [*study.settings.storm.dates, *study.settings.bloom.dates]
+    days = study.imagery.days[:12]
     study.mapper(model).recipe(DAY)
     server.requests.clear()
     capsys.readouterr()
@@ -233,7 +231,7 @@ def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(
     dates, pixels, requests = re.findall(r"\d+", said.replace(",", ""))
     assert "area statistics" in said and int(dates) == len(days)
     assert int(requests) == len(server.requests) - 1  # the other one was the cloud survey
-    all_water = series.water_km2.sum() / 0.0016
-    assert int(pixels) == pytest.approx(all_water, rel=0.03)
+    all_water = series.water_km2.max() * len(days) / 0.0016
+    assert int(pixels) == pytest.approx(all_water, rel=0.05)
     series_of(study, model, days, names=["East"])
     assert capsys.readouterr().out == ""

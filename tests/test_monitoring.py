@@ -155,7 +155,7 @@ def test_a_study_with_only_an_outline_gives_a_status_page(tmp_path):
         page = BeautifulSoup(path.with_name(name).read_text("utf-8"), "html.parser")
         assert page.select_one(".headline").text == "Bloom seen in <b>Mere</b> $1$."
         area = page.select_one(".area.alert.old").text
-        assert "11 June 2023" in area and "100% of its usual water was seen" in area
+        assert "11 June 2023" in area and "100% of its water was seen" in area
         assert "has not been validated for this water" in page.select_one(".trust").text
     assert [picture["src"][:14] for picture in page("img")] == ["data:image/png"] * 2
     assert "The threshold is 10 µg/L" in page.text and not path.with_name("overpasses.ics").exists()

@@ -3,16 +3,13 @@
 from datetime import date
 
 import documented as flag
-import ee
 import lake
 import numpy as np
 import pandas as pd
 import pytest
-import rasterio.warp
 import shapely
-from lake import CLOUD, LAKE, MUD, PIXEL_KM2, SCUM, scene, western
-from loopback import Server, from_file, sign_in
-from scene_maker import CORNER, write_raster
+from lake import CLOUD, LAKE, MATS, MUD, PIXEL_KM2, SCUM, degrees, scene, western
+from scene_maker import write_raster
 
 import chla_helpers as ch
 
@@ -27,30 +24,8 @@ def series_of(study, threshold=20):
 @pytest.fixture(params=["local", "earth-engine"])
 def watch(request, tmp_path):
     """Gives the study of some scenes, on each source."""
-    with Server([]) as server:
-
-        def run(*scenes, **changes):
-            imagery = {"source": request.param}
-            study = lake.study_of(tmp_path, scenes, imagery=imagery, **changes)
-            if request.param == "earth-engine":
-                paths = sorted(tmp_path.glob("*.tif"))
-                server.granules = [from_file(path, path.stem + "Z", "50QMK") for path in paths]
-                sign_in(server.url)
-            return study
-
-        yield run
-    ee.Reset()
-
-
-def degrees(rows, columns):
-    """The box around those pixels."""
-    left, top = CORNER
-    x, y = left + 20 * np.array(columns), top - 20 * np.array(rows)
-    return list(rasterio.warp.transform_bounds("EPSG:32650", "EPSG:4326", x[0], y[1], x[1], y[0]))
-
-
-def scum_with_b11(value):
-    return SCUM | {"B11": value}
+    with lake.studies(request.param) as study_of:
+        yield lambda *scenes, **changes: study_of(tmp_path, scenes, **changes)
 
 
 LATEST_SCENES = {
@@ -64,9 +39,9 @@ LATEST_SCENES = {
     "17% clear, all high": ([scene((western(0.83), CLOUD, 9), chl=150)], "bloom"),
     "drawn down, high": ([scene((western(0.85), MUD, 5), chl=150)], "bloom"),
     "drawn down, low": ([scene((western(0.85), MUD, 5))], "cannot tell"),
-    "scum that SCL calls cloud": ([scene((western(0.7), SCUM, 8))], "bloom"),
-    "drier scum": ([scene((western(0.7), scum_with_b11(0.17), 4))], "bloom"),
-    "scum as dry as grass": ([scene((western(0.7), scum_with_b11(0.22), 4))], "cannot tell"),
+    "mats over a third": ([scene((western(0.34), MATS, 4))], "cannot tell"),
+    "mats that SCL calls water": ([scene((western(0.7), MATS, 6))], "cannot tell"),
+    "mats over all": ([scene((LAKE, MATS, 4))] * 2, "cannot tell"),
     "scum for four dates": ([scene((western(0.7), SCUM, 4))] * 4, "bloom"),
     "a small patch": ([scene((np.s_[50:65, 50:65], 150, 6))], "possible"),
 }
@@ -82,16 +57,6 @@ def test_a_lake_that_was_never_mostly_seen_is_not_called_calm(tmp_path):
     series = series_of(lake.study_of(tmp_path, [scene((western(0.75), CLOUD, 9))]))
     assert series.clear_share.item() == pytest.approx(0.25, abs=0.01)
     assert ch.bloom_risk(series).risk.item() == "cannot tell"
-
-
-def test_the_water_is_found_when_each_months_first_scene_is_overcast(tmp_path):
-    study = lake.study_of(tmp_path, [])
-    for month in range(1, 13):
-        write_raster(tmp_path / f"2022{month:02}01T030000.tif", OVERCAST)
-        write_raster(tmp_path / f"2022{month:02}11T030000.tif", scene())
-    write_raster(tmp_path / "20230105T030000.tif", scene((western(0.7), SCUM, 4)))
-    series = ch.zone_series(study.mapper(), study.zones(), ["2023-01-05"], 20, 0.2)
-    assert series.state.item() == "bloom"
 
 
 def test_a_point_counts_as_an_area_does_and_a_future_scene_does_not(tmp_path):
@@ -144,7 +109,7 @@ def test_excluded_water_keeps_its_estimate_under_a_flag(watch):
 def test_an_outline_does_not_make_a_wet_field_into_scum(tmp_path):
     corners = shapely.box(*degrees((1, 119), (1, 119))).exterior.coords[:4]
     (tmp_path / "a.geojson").write_text(shapely.to_geojson(shapely.Polygon(corners[:3])))
-    study = lake.study_of(tmp_path, [scene((np.s_[110:, :], SCUM, 4))], area="a.geojson")
+    study = lake.study_of(tmp_path, [scene((np.s_[110:, :], MATS, 4))], area="a.geojson")
     assert series_of(study).scum_km2.item() == 0
 
 

@@ -221,6 +221,18 @@ class Zones:
         return pd.Series(areas / abs(self.grid.transform.determinant), self.index)
 
     @property
+    def edge_counts(self) -> pd.Series:
+        """About how many pixels each zone's edge cuts."""
+        lengths = shapely.length(list(self.shapes.values()))
+        return pd.Series(lengths / abs(self.grid.transform.a), self.index)
+
+    @property
+    def in_degrees(self) -> np.ndarray:
+        shapes = map(shapely.geometry.mapping, self.shapes.values())
+        moved = rasterio.warp.transform_geom(self.grid.crs, "EPSG:4326", list(shapes))
+        return shapely.make_valid(list(map(shapely.geometry.shape, moved)))
+
+    @property
     def pixel_km2(self) -> pd.Series:
         """The ground area of a pixel in the middle of each zone."""
         centres = shapely.get_coordinates(shapely.centroid(list(self.shapes.values())))
@@ -238,6 +250,9 @@ class Zones:
         other = Zones(self.grid, {})
         other.shapes = dict(shapes)
         return other
+
+    def only(self, names: Iterable[tuple[str, str]]) -> "Zones":
+        return self.with_shapes({name: self.shapes[name] for name in names})
 
     @cached_property
     def key(self) -> list[object]:

@@ -177,6 +177,5 @@ class LocalImagery(Imagery):
                 sums[number] = stack[:, *window.toslices()][:, inside].sum(axis=1, dtype=float)
             return pd.DataFrame(list(sums.values()), index=list(sums), columns=list(layers))
 
-        if not zones.blocks:
-            raise ChlaError("The areas and stations all lie outside the scenes.")
-        return zones.summed(in_threads(one, zones.blocks))
+        # Zones that all lie beside the scenes still get their columns.
+        return zones.summed(in_threads(one, zones.blocks or [(zones.grid.square(0, 0, 1), [])]))

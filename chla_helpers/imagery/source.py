@@ -1,4 +1,4 @@
-"""What all sources of imagery share: recipes, and surveys of cloud and of the usual water."""
+"""What all sources of imagery share: recipes, and their layers and totals."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
-import rasterio.features
-import rasterio.warp
 import shapely
 from rasterio.windows import Window
 from scipy import ndimage
@@ -23,8 +21,7 @@ from ..core.runtime import in_threads
 from ..core.settings import Settings
 from ..core.storage import Cache, digest
 from ..spectra.bands import Band, Bands
-from ..spectra.flags import CLOUD, LAND, NO_DATA, SCUM, flags_only, is_water, looks_floating
-from .grids import STATION_PIXELS, Grid, Zones, simplified
+from .grids import Grid, Zones
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -36,15 +33,6 @@ BLOCK = 512
 PREVIEW_PIXELS = 1000
 ANNOUNCEMENT = "Archive job,"
 FIRST_DAY = date(2017, 3, 28)
-
-COARSEST_METRES = 100
-FEWEST_PIXELS = 400  # that the smallest area keeps on the coarse grid
-DATES_AT_ONCE = 12
-
-RECORD_DATES = (12, 24, 48)  # more are read while cloud leaves much of the area unknown
-CLEAR_VIEWS, KNOWN_SHARE = 3, 0.8
-LEAST_WET = 0.2  # of a pixel's clear dates: a wood in shadow can pass for water once
-WATER_VERTICES = 5000  # it is sent to Earth Engine with every request
 
 
 @dataclass
@@ -66,6 +54,7 @@ class Scenes:
 # A recipe is a calculation on scenes: it asks for the bands of any days, and gives named layers.
 # It uses only NumPy's arithmetic, so it runs on arrays here or on images at the server.
 Recipe = Callable[[Scenes], Layers]
+Work = Callable[[Scenes, Bands], Layers]  # the same, on the bands of any one day
 
 
 class NoScenes(ChlaError):
@@ -184,15 +173,13 @@ class Imagery(ABC):
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:
         """Say what a long job will take, where that costs quota."""
 
-    def check(
-        self, recipe_on: Callable[[Day], Recipe], key: object, water: shapely.Geometry
-    ) -> None:
+    def check(self, work: Work, key: object) -> None:
         """Where another computer runs the recipes, compare its result with ours."""
 
     def daily_totals(
         self,
         job: str,
-        work: Callable[[Scenes, Bands], Layers],
+        work: Work,
         wanted: Mapping[pd.Timestamp, Zones],
         key: object,
         dates_at_once: int,
@@ -288,106 +275,3 @@ class Imagery(ABC):
             for name, part in block.items():
                 layers[name][window.toslices()] = part
         return grid.dataset(layers, {"sensor": self.study.sensor})
-
-
-def is_overcast(clear_share: float | pd.Series, min_clear_share: float) -> bool | pd.Series:
-    """Whether under half the share needed is clear. Coarse pixels hide small gaps in the cloud."""
-    return clear_share < min_clear_share / 2
-
-
-def survey_cloud(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.DataFrame:
-    """By date and zone: whether it is `covered`, and roughly its `clear_share`."""
-    counts = _counts(imagery, days, _coarsened(zones))
-    most = counts.groupby(["kind", "zone"]).transform("max")
-    water = most.data - most.land
-    # In a narrow river, coarse pixels are all land. The sky over that land then has to stand in.
-    clear_share = np.where(
-        water >= STATION_PIXELS**2,
-        (counts.data - counts.land - counts.cloud) / water,
-        (counts.data - counts.cloud) / most.data.clip(lower=1),
-    )
-    return pd.DataFrame({"covered": counts.data > 0, "clear_share": clear_share.clip(max=1)})
-
-
-def _coarsened(zones: Zones) -> Zones:
-    pixels = zones.pixel_counts
-    smallest = min(pixels.drop(index="station", level="kind", errors="ignore"), default=math.inf)
-    step = min(
-        COARSEST_METRES / (1000 * math.sqrt(zones.grid.pixel_km2)),
-        math.sqrt(smallest / FEWEST_PIXELS),
-    )
-    return Zones(zones.grid.coarsened(max(1, int(step))), zones.areas, zones.stations)
-
-
-def _counts(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.DataFrame:
-    steps, sensor = imagery.study.preprocessing, imagery.study.sensor
-
-    def masks(_: Scenes, bands: Bands) -> Layers:
-        # What might be scum has to be looked at properly.
-        flags = np.where(looks_floating(bands, sensor), 0, flags_only(bands, steps, sensor))
-        return {"data": flags != NO_DATA, "land": flags == LAND, "cloud": flags == CLOUD}
-
-    wanted = dict.fromkeys(days, zones)
-    return imagery.daily_totals("cloud survey", masks, wanted, steps, DATES_AT_ONCE)
-
-
-class UsualWater(NamedTuple):
-    """In longitude and latitude."""
-
-    certain: shapely.Geometry  # plants here are scum
-    possible: shapely.Geometry  # with what cloud always hid: all that a full view must show
-
-
-def usual_water(imagery: Imagery) -> UsualWater:
-    days = _clearest_first(imagery.granules)
-    for count in RECORD_DATES:
-        record, last = sorted(days[:count]), count >= min(len(days), RECORD_DATES[-1])
-        key = [imagery.fingerprint(record), imagery.grid(), imagery.study.preprocessing, last]
-        if found := imagery.cache.text("water", key, partial(_from_record, imagery, record, last)):
-            break
-    return UsualWater(*shapely.from_wkb(found).geoms)
-
-
-def _clearest_first(granules: pd.DataFrame) -> pd.Index:
-    """Early dates of each month of the year take turns, so new scenes seldom change the record."""
-    percent = granules.get("cloud_percent", pd.Series(0, granules.index))
-    cloud = percent.groupby(granules.date).mean() // 30
-    days = cloud.sort_values(kind="stable").index.to_series()
-    return days.groupby(days.dt.month).cumcount().sort_values(kind="stable").index
-
-
-def _from_record(imagery: Imagery, days: list[pd.Timestamp], last: bool) -> str:
-    """Both shapes as text, or none if more dates are needed."""
-    study = imagery.study
-
-    def masks(bands: Bands) -> Layers:
-        flags = flags_only(bands, study.preprocessing, study.sensor)
-        plants = looks_floating(bands, study.sensor)
-        return {
-            "data": flags != NO_DATA,
-            "wet": np.where(plants, flags == SCUM, is_water(flags)),
-            "land": np.where(plants, is_water(flags), False) | (flags == LAND),
-            "dry": np.where(plants, False, flags == LAND),
-        }
-
-    grid = imagery.thinned_grid(None, PREVIEW_PIXELS)
-    pixels = grid.width * grid.height * len(days)
-    imagery.announce("water's extent", len(days), pixels, len(grid.windows(BLOCK)))
-    counts = imagery.read(lambda scenes: summed(scenes.each(days, masks)), grid)
-    data, wet, land, dry = counts.to_array().values
-    if not last and (wet + land >= CLEAR_VIEWS).sum() < KNOWN_SHARE * (data > 0).sum():
-        return ""
-    possible = (data > 0) & (wet >= dry) & ((wet > 0) | (land == 0))
-    certain = possible & (wet > 0) & (wet >= LEAST_WET * (wet + land))
-    if grid.width < imagery.grid().width:  # a thinned pixel at the shore reaches onto the land
-        certain = ndimage.binary_erosion(certain, border_value=1)
-    return shapely.GeometryCollection([_traced(certain, grid), _traced(possible, grid)]).wkb_hex
-
-
-def _traced(mask: np.ndarray, grid: Grid) -> shapely.Geometry:
-    patches = rasterio.features.shapes(mask.astype(np.uint8), mask, transform=grid.transform)
-    shape = shapely.MultiPolygon([shapely.geometry.shape(patch) for patch, _ in patches])
-    shape = simplified(shape, abs(grid.transform.a), WATER_VERTICES)
-    if shape.is_empty:
-        return shape
-    return shapely.geometry.shape(rasterio.warp.transform_geom(grid.crs, "EPSG:4326", shape))

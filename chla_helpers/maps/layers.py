@@ -31,21 +31,12 @@ def require_sensor(model: Model, sensor: str) -> None:
         )
 
 
-def map_layers(
-    model: Model, scene: Bands, near: Callable[[Band], Band], usual_water: Band = False
-) -> dict[str, Band]:
-    """estimate, low and high (if the model has intervals) and flags, from uncorrected bands.
-
-    `edge` is for statistics, since scum's flag takes no other; `as_stored` drops it.
-    """
+def map_layers(model: Model, scenes: Scenes, scene: Bands) -> Layers:
+    """estimate, low and high (if the model has intervals) and flags, from uncorrected bands."""
     fitted, card = model.network_for(scene), model.card_
     require_bands(scene, fitted.inputs, "the model was trained with it")
     pixels = flag.preprocess(scene, card.preprocessing, card.sensor)
     flags = pixels["flags"] + np.uint16(0)
-    if usual_water is not False:
-        flags = np.where(usual_water & (flags == flag.LAND), flag.UNSEEN, flags)
-        plants = usual_water & (flags != flag.NO_DATA) & flag.looks_floating(scene, card.sensor)
-        flags = np.where(plants, flag.SCUM, flags)
     water = is_water(flags)
 
     def estimated(water: Mapping[str, Band]) -> dict[str, Band]:
@@ -59,9 +50,8 @@ def map_layers(
     layers = _only_where(water, estimated, {band: pixels[band] for band in fitted.inputs})
     # Boats and bridges are bright in B11, as glint is. With no water mask, the gaps are land.
     least = flag.CLOUD if card.preprocessing.water_mask else flag.NO_DATA
-    edge = near((flags >= least) & (flags != flag.SCUM))
     doubts = {
-        flag.EDGE: water & edge,
+        flag.EDGE: water & scenes.near((flags >= least) & (flags != flag.SCUM)),
         flag.UNFAMILIAR: layers.pop("distance") > 1,
         flag.NOT_POSITIVE: layers["estimate"] <= 0,
     }
@@ -69,14 +59,10 @@ def map_layers(
     if to_micrograms and card.sensor == MSI.name and {*flag.PIGMENT_BANDS} <= set(scene):
         high = layers["estimate"] >= BOTTOM_READS / to_micrograms
         # Weed on a bottom does have pigment, but grows in patches beside bare ground.
-        doubts[flag.BOTTOM] = high & near(water & flag.lacks_pigment(scene))
+        doubts[flag.BOTTOM] = high & scenes.near(water & flag.looks_like_bottom(scene))
     for bit, doubted in doubts.items():
         flags = np.where(doubted, flags + bit, flags)
-    return layers | {"flags": flags, "edge": edge}
-
-
-def as_stored(layers: Mapping[str, Band]) -> dict[str, Band]:
-    return {name: layer for name, layer in layers.items() if name != "edge"}
+    return layers | {"flags": flags}
 
 
 def _only_where(
@@ -99,14 +85,14 @@ def composite_layers(
 ) -> Layers:
     """Each pixel's geometric mean over the days on which it had an estimate."""
     doubts = flag.GLINT, flag.UNFAMILIAR, flag.EDGE, flag.BOTTOM, flag.EXCLUDED
-    reasons = flag.NOT_POSITIVE, flag.CLOUD, flag.UNSEEN, flag.LAND
+    reasons = flag.NOT_POSITIVE, flag.CLOUD, flag.LAND, flag.SCUM
 
     def to_add(bands: Bands) -> Layers:
         layers = mapped(bands)
         flags = layers["flags"]
         counted = np.where(is_water(flags), layers["estimate"], 0.0) > 0
         log = np.log(np.where(counted, layers["estimate"], 1.0))
-        bits = flag.SCUM, *reasons, *doubts
+        bits = *reasons, *doubts
         return {"dates": counted, "log": log} | {f"flag{bit}": has(flags, bit) for bit in bits}
 
     sums = summed(scenes.each(days, to_add))
@@ -116,19 +102,21 @@ def composite_layers(
     for bit in reasons:
         flags = np.where(sums[f"flag{bit}"] > 0, bit, flags)
     usual_doubts = sum(bit * (2 * sums[f"flag{bit}"] >= count) for bit in doubts)
-    flags = np.where(count > 0, usual_doubts, flags)
-    flags = np.where(sums[f"flag{flag.SCUM}"] > 0, flag.SCUM, flags)
+    some_scum = flag.SOME_SCUM * (sums[f"flag{flag.SCUM}"] > 0)
+    flags = np.where(count > 0, usual_doubts + some_scum, flags)
     estimate = np.where(count > 0, np.exp(sums["log"] / np.maximum(count, 1)), np.nan)
     return {"estimate": estimate, "dates": count, "flags": flags}
 
 
-def layers_to_sum(layers: Mapping[str, Band], threshold: float) -> dict[str, Band]:
+def layers_to_sum(
+    layers: Layers, near: Callable[[Band], Band], threshold: float
+) -> dict[str, Band]:
     flags = layers["flags"]
     water, is_open, scum = flag.is_water(flags), flag.is_open(flags), flags == flag.SCUM
     unfamiliar = flag.has(flags, flag.UNFAMILIAR) | flag.has(flags, flag.NOT_POSITIVE)
 
     def reaches(name: str) -> Band:
-        values = np.where(water, layers.get(name, layers["estimate"]), 0.0)
+        values = np.where(water, layers[name if name in layers else "estimate"], 0.0)
         return values >= threshold
 
     high = reaches("estimate")
@@ -136,9 +124,9 @@ def layers_to_sum(layers: Mapping[str, Band], threshold: float) -> dict[str, Ban
     unread = unfamiliar | flag.has(flags, flag.GLINT) | flag.has(flags, flag.BOTTOM)
     return _to_average(layers, water, is_open) | {
         "data": flags != flag.NO_DATA,
-        "unseen": flags == flag.UNSEEN,
+        "cloud": flags == flag.CLOUD,
         "scum": scum,
-        "open_scum": scum & ~layers["edge"],  # at the shore it may be reeds
+        "open_scum": scum & ~near(flags == flag.LAND),  # at the shore it may be reeds
         "flagged": unfamiliar,
         "glint": flag.has(flags, flag.GLINT),
         "bottom": flag.has(flags, flag.BOTTOM),

@@ -19,7 +19,7 @@ from ..core.storage import digest
 from ..imagery.grids import Grid, Zones
 from ..imagery.rasters import write_raster
 from ..imagery.scenes import open_scene
-from ..imagery.source import BLOCK, Day, Imagery, Layers, Recipe, Scenes, run_locally, usual_water
+from ..imagery.source import BLOCK, Day, Imagery, Layers, Recipe, Scenes, run_locally
 from ..models.regressor import GlobalModel, Model
 from ..spectra.bands import Bands, bands_in, sensor_of
 from ..spectra.flags import (
@@ -35,7 +35,6 @@ from ..spectra.flags import (
 )
 from ..spectra.parameters import conversion, same_parameter
 from .layers import (
-    as_stored,
     composite_layers,
     layers_to_sum,
     map_layers,
@@ -173,7 +172,7 @@ def map_scene(
         return dict(zip(names, bands, strict=True))
 
     def recipe(scenes: Scenes) -> dict[str, np.ndarray]:
-        layers = as_stored(map_layers(model, scenes(""), scenes.near))
+        layers = map_layers(model, scenes, scenes(""))
         if outline:
             outside = ~scenes.inside(outline)
             for name, layer in layers.items():
@@ -226,27 +225,17 @@ class Mapper:
                 f"{study.label}. Train on samples of that, or change the study's parameter or unit."
             )
         self.model = self.model.with_preprocessing(study.preprocessing)
-        self._model_key = [self.model.hash, card.parameter, card.unit, self.excluded.wkb_hex]
+        self.imagery.check(partial(map_layers, self.model), self.model.hash)
 
     def recipe(self, day: Day) -> Recipe:
         """A day's map as a calculation that any source of imagery can run."""
-        return self._recipe(self._water(), day)
+        return lambda scenes: self._layers(scenes, scenes(day))
 
-    def _recipe(self, water: shapely.Geometry, day: Day) -> Recipe:
-        return lambda scenes: as_stored(self._layers(water, scenes, scenes(day)))
-
-    def _water(self) -> shapely.Geometry:
-        """Where water usually lies. All work starts here, so a server is checked here too."""
-        water = usual_water(self.imagery).certain
-        self.imagery.check(partial(self._recipe, water), self._model_key, water)
-        return water
-
-    def _layers(self, water: shapely.Geometry, scene: Scenes, bands: Bands) -> Layers:
-        usual = False if water.is_empty else scene.inside(water)
-        layers = map_layers(self.model, bands, scene.near, usual)
+    def _layers(self, scenes: Scenes, bands: Bands) -> Layers:
+        layers = map_layers(self.model, scenes, bands)
         if not self.excluded.is_empty:
             flags = layers["flags"]
-            excluded = is_water(flags) & scene.inside(self.excluded)
+            excluded = is_water(flags) & scenes.inside(self.excluded)
             layers["flags"] = np.where(excluded, flags + EXCLUDED, flags)
         return layers
 
@@ -266,8 +255,7 @@ class Mapper:
             A GeoTIFF in the cache, for `open_map` or `out.keep`: estimate, low and high (if the
             model has intervals), and flags.
         """
-        water, grid = self._water(), self.imagery.grid(outline)
-        return self._raster(self._recipe(water, day), water, [day], grid, "map")
+        return self._raster(self.recipe(day), [day], self.imagery.grid(outline), "map")
 
     def composite(
         self,
@@ -293,17 +281,14 @@ class Mapper:
         """
         if not len(days):
             raise ChlaError("A composite needs at least one date.")
-        water = self._water()
 
         def recipe(scenes: Scenes) -> Layers:
-            return composite_layers(scenes, days, partial(self._layers, water, scenes))
+            return composite_layers(scenes, days, partial(self._layers, scenes))
 
         grid = self.imagery.thinned_grid(outline, longest_side)
-        return self._raster(recipe, water, days, grid, "composite")
+        return self._raster(recipe, days, grid, "composite")
 
-    def _raster(
-        self, recipe: Recipe, water: shapely.Geometry, days: Sequence[Day], grid: Grid, kind: str
-    ) -> Path:
+    def _raster(self, recipe: Recipe, days: Sequence[Day], grid: Grid, kind: str) -> Path:
         ids = [granule for day in days for granule in self.imagery.ids_on(day)]
         dates = " ".join(f"{pd.Timestamp(day):%Y-%m-%d}" for day in days)
         tags = map_tags(
@@ -316,27 +301,27 @@ class Mapper:
             read = self.imagery.reader(recipe, grid)
             write_map(path, grid, read, tags, self.model, self.imagery.workers)
 
-        return self.cache.file("maps", [kind, tags, grid, self._key(water, days)], ".tif", write)
+        return self.cache.file("maps", [kind, tags, grid, self._key(days)], ".tif", write)
 
     def totals(self, wanted: Mapping[pd.Timestamp, Zones], threshold: float) -> pd.DataFrame:
         """Pixel counts and sums for each date's zones. Only what the cache lacks is computed."""
-        water = self._water()
 
         def to_add(scenes: Scenes, bands: Bands) -> Layers:
-            return layers_to_sum(self._layers(water, scenes, bands), threshold)
+            return layers_to_sum(self._layers(scenes, bands), scenes.near, threshold)
 
-        key = digest(self._key(water, []), threshold)
+        key = digest(self._key([]), threshold)
         return self.imagery.daily_totals("area statistics", to_add, wanted, key, DATES_IN_A_TOTAL)
 
     def paired_totals(self, before: Day, after: Day, zones: Zones) -> pd.DataFrame:
         """Sums over the pixels that are water on both dates, and each date's scum."""
-        water, days = self._water(), [before, after]
+        days = [before, after]
 
         def recipe(scenes: Scenes) -> Layers:
-            return paired_layers_to_sum(*scenes.each(days, partial(self._layers, water, scenes)))
+            return paired_layers_to_sum(*scenes.each(days, partial(self._layers, scenes)))
 
-        key = [self._key(water, days), zones.key]
+        key = [self._key(days), zones.key]
         return self.cache.table("totals", key, partial(self.imagery.totals, recipe, zones))
 
-    def _key(self, water: shapely.Geometry, days: Sequence[Day]) -> str:
-        return digest(self._model_key, self.imagery.fingerprint(days), water.wkb_hex)
+    def _key(self, days: Sequence[Day]) -> str:
+        model = [self.model.hash, self.model.card_.parameter, self.model.card_.unit]
+        return digest(model, self.excluded.wkb_hex, self.imagery.fingerprint(days))

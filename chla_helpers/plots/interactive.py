@@ -22,7 +22,7 @@ from ..imagery.earth_engine.archive import EarthEngineImagery
 from ..imagery.source import PREVIEW_PIXELS, Day, Imagery, Recipe, Scenes
 from ..maps.mapping import Mapper
 from ..spectra.bands import Band
-from ..spectra.flags import CLOUD, FLAGS, LAND, NO_DATA, SCUM, UNFAMILIAR, UNSEEN
+from ..spectra.flags import CLOUD, FLAGS, LAND, NO_DATA, SCUM, UNFAMILIAR
 from .maps import FILLS, STRIPES
 from .style import colours_for, limits_of, log_norm
 
@@ -131,11 +131,7 @@ def dates_map(
             flags = layers["flags"]
             off_scale = SHADES + 1.0 * (flags == SCUM) + 2.0 * (flags == CLOUD)
             shades = np.where(flags == 0, on_scale, off_scale)
-            return {
-                "shade": np.where(
-                    (flags != LAND) & (flags != NO_DATA) & (flags != UNSEEN), shades, np.nan
-                )
-            }
+            return {"shade": np.where((flags != LAND) & (flags != NO_DATA), shades, np.nan)}
 
         return _layer(imagery, shade, f"{pd.Timestamp(day):%Y-%m-%d}", outline, [*legend.values()])
 

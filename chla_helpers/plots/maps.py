@@ -49,6 +49,7 @@ STRIPES = {
     flag.BOTTOM: "#9c7a4b",
     flag.GLINT: "#ff7a00",
     flag.EXCLUDED: "#555555",
+    flag.SOME_SCUM: FILLS[SCUM],
 }
 KM_PER_DEGREE = 111.2
 MOST_DEGREES_WITH_SCALE = 15  # of latitude

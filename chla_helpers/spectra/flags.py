@@ -8,6 +8,7 @@ from .bands import MSI, Band, Bands, Sensor, bands_in, deglint, sensor_of, water
 # Bits of the "flags" band. A pixel with one of the first row has no value and no other bit.
 NO_DATA, CLOUD, LAND, SCUM, UNSEEN = 1, 2, 4, 128, 2048
 GLINT, UNFAMILIAR, NOT_POSITIVE, EDGE, BOTTOM, EXCLUDED = 8, 16, 32, 256, 512, 1024
+SOME_SCUM = 4096
 FLAGS = {
     NO_DATA: "no data",
     CLOUD: "cloud, shadow, snow or ice",
@@ -20,9 +21,11 @@ FLAGS = {
     EDGE: "near land, a structure or cloud",
     BOTTOM: "high, but may be bottom or mud",
     EXCLUDED: "excluded by the study",
-    UNSEEN: "usually water, but not seen as water",
+    UNSEEN: "usually water, but not seen as water",  # only in stored maps
+    SOME_SCUM: "scum on some of the dates",
 }
-SCL_SHADOW, SCL_WATER, SCL_CLOUD = 3, 6, 8  # cirrus, snow and ice come after cloud
+# The kinds of ground come before water, and cirrus, snow and ice after cloud.
+SCL_SHADOW, SCL_WATER, SCL_CLOUD = 3, 6, 8
 # Layers beside the bands that flags depend on.
 MASK_LAYERS = ["SCL", "cloudy"]
 
@@ -33,6 +36,7 @@ BRIGHT_BLUE, BRIGHTEST_MILKY_BLUE, BRIGHTEST_MILKY_SWIR = 0.22005, 0.40005, 0.03
 MILKY_NIR_TO_BLUE = 0.4501
 SCUM_NIR_ABOVE_SWIR, SCUM_NIR_TO_RED, SCUM_SWIR_TO_NIR = 0.07005, 2.2001, 0.4501
 PIGMENT_BANDS, GREEN_PEAK, RED_EDGE = ["B2", "B3", "B4", "B5"], 0.3001, 1.4001
+DARKEST_BOTTOM = 0.02505  # in B3 less B11
 
 
 def explain_flags(flags: float) -> str:
@@ -93,10 +97,11 @@ def has(flags: Band, bit: int) -> Band:
     return flags % (2 * bit) >= bit
 
 
-def lacks_pigment(scene: Bands) -> Band:
-    """Algae absorb blue and red, as sand and mud do not: green stands out, or else the red edge."""
+def looks_like_bottom(scene: Bands) -> Band:
+    """Bright, and without pigment: algae would make green stand out, or else the red edge."""
     blue, green, red, edge = (scene[band] - scene.get(MSI.dark, 0.0) for band in PIGMENT_BANDS)
-    return ((blue + red) / 2 >= (1 - GREEN_PEAK) * green) & (edge <= RED_EDGE * red)
+    is_flat = ((blue + red) / 2 >= (1 - GREEN_PEAK) * green) & (edge <= RED_EDGE * red)
+    return is_flat & (green > DARKEST_BOTTOM)
 
 
 def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) -> dict[str, Band]:
@@ -129,17 +134,20 @@ def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) ->
     water = present
     if steps.water_mask:
         water = water_mask(corrected, camera.name, steps.mndwi_threshold)
+        if camera == MSI and {MSI.red, MSI.nir} <= set(scene):
+            flags = np.where(_looks_like_plants(scene), np.uint8(SCUM), flags)
     flags = np.where(water, flags, np.uint8(LAND))
-    if camera == MSI:
-        flags = np.where(
-            _is_scum(scene, water if steps.water_mask else None), np.uint8(SCUM), flags
-        )
     if steps.cloud_mask:
-        for cloudy in _cloud_tests(scene, water, camera):
-            flags = np.where(cloudy, np.uint8(CLOUD), flags)
+        too_bright = _is_too_bright(scene, water, camera)
+        flags = np.where(too_bright, np.uint8(CLOUD), flags)
         if "SCL" in scene:
+            classes = scene["SCL"]
+            flags = np.where(too_bright & (classes < SCL_WATER), np.uint8(LAND), flags)  # roofs
+            flags = np.where(is_clear_in_scl(classes), flags, np.uint8(CLOUD))
             # The bands of an overcast block may not have been fetched.
-            present = (present | ~is_clear_in_scl(scene["SCL"])) & (scene["SCL"] > 1)
+            present = (present | ~is_clear_in_scl(classes)) & (classes > 1)
+        if "cloudy" in scene:
+            flags = np.where(scene["cloudy"] > 0, np.uint8(CLOUD), flags)
     return corrected | {"flags": np.where(present, flags, np.uint8(NO_DATA))}
 
 
@@ -151,21 +159,11 @@ def flags_only(scene: Bands, steps: Preprocessing, sensor: str) -> Band:
     return preprocess(needed, steps, sensor)["flags"]
 
 
-def looks_floating(scene: Bands, sensor: str) -> Band:
+def _looks_like_plants(scene: Bands) -> Band:
     """As green as a meadow, but too wet for one: water under the plants darkens B11."""
-    if sensor != MSI.name or not {MSI.red, MSI.nir} <= set(scene):
-        return False
-    nir, swir = scene[MSI.nir], scene.get(MSI.dark, 0.0)
+    nir, swir = scene[MSI.nir], scene[MSI.dark]
     green = (nir - swir > SCUM_NIR_ABOVE_SWIR) & (nir > SCUM_NIR_TO_RED * scene[MSI.red])
     return green & (swir < SCUM_SWIR_TO_NIR * nir)
-
-
-def _is_scum(scene: Bands, passes_mndwi: Band | None) -> Band:
-    """Some woods look the same, so it takes other evidence that water lies there."""
-    on_water: Band = False if passes_mndwi is None else passes_mndwi
-    if "SCL" in scene:
-        on_water = on_water | (scene["SCL"] == SCL_WATER)
-    return on_water & looks_floating(scene, MSI.name)
 
 
 def _is_milky_water(scene: Bands, sensor: Sensor) -> Band:
@@ -183,15 +181,9 @@ def is_clear_in_scl(classes: Band) -> Band:
     return (classes > 1) & (classes != SCL_SHADOW) & (classes < SCL_CLOUD)
 
 
-def _cloud_tests(scene: Bands, water: Band, sensor: Sensor) -> list[Band]:
-    """Cloud, snow and ice can pass MNDWI > 0, so brightness and SCL have to find them."""
-    tests = []
+def _is_too_bright(scene: Bands, water: Band, sensor: Sensor) -> Band:
+    """Cloud, snow, ice and white roofs can pass MNDWI > 0."""
+    bright = water & (scene.get(sensor.dark, 0.0) > BRIGHTEST_WATER_SWIR)
     if sensor.blue in scene:
-        tests.append((scene[sensor.blue] > BRIGHT_BLUE) & ~_is_milky_water(scene, sensor))
-    if sensor.dark in scene:
-        tests.append(water & (scene[sensor.dark] > BRIGHTEST_WATER_SWIR))
-    if "SCL" in scene:
-        tests.append(~is_clear_in_scl(scene["SCL"]))
-    if "cloudy" in scene:
-        tests.append(scene["cloudy"] > 0)
-    return tests
+        bright = bright | ((scene[sensor.blue] > BRIGHT_BLUE) & ~_is_milky_water(scene, sensor))
+    return bright

@@ -15,9 +15,8 @@ import xarray as xr
 from ..core.errors import ChlaError
 from ..core.settings import Event
 from ..imagery.rasters import open_map
-from ..imagery.source import DATES_AT_ONCE, is_overcast, survey_cloud
 from ..maps.mapping import Mapper
-from ..maps.series import CLEAR, NO_SCENE, OUTSIDE, bloom_risk, bloom_word
+from ..maps.states import CLEAR, NO_SCENE, OUTSIDE, bloom_risk, bloom_word
 from ..models.regressor import Card
 from .inputs import MANIFEST_PREFIX, WHOLE_AREA, manifest_rows
 from .study import Study
@@ -57,24 +56,6 @@ def event(study: Study, kind: Literal["storm", "bloom"], dates: str = "") -> Eve
     return found.model_copy(update={"areas": found.areas or list(study.inputs.areas())})
 
 
-def clearest_day(study: Study) -> pd.Timestamp:
-    """Find the clearest of the dozen dates with the most samples, or else of the last dozen.
-
-    Parameters
-    ----------
-    study : Study
-
-    Returns
-    -------
-    pandas.Timestamp
-    """
-    imagery = study.imagery
-    sampled = study.samples().date.value_counts().reindex(imagery.days, fill_value=0)
-    busiest = sampled.sort_values(kind="stable").index[-DATES_AT_ONCE:]
-    sky = survey_cloud(imagery, sorted(busiest), study.zones())
-    return sky.clear_share.groupby("date").mean().sort_index(ascending=False).idxmax()
-
-
 def event_maps(
     study: Study, mapper: Mapper, series: pd.DataFrame, longest_side: int = 900
 ) -> MapsByTitle:
@@ -103,9 +84,8 @@ def event_maps(
                 if row.status == NO_SCENE:
                     maps[title] += f"\n(try {mapper.imagery.nearest_days(row.date)})"
                 continue
-            too_cloudy = is_overcast(row.clear_share, study.settings.min_clear_share)
-            if mapper.imagery.metered and too_cloudy:
-                maps[title] = f"under cloud ({row.clear_share:.0%} clear)"
+            if mapper.imagery.metered and row.hidden and row.clear_share == 0:
+                maps[title] = "under cloud"
                 continue
             path = mapper.map(row.date, study.inputs.areas()[name])
             remark = f"{row.clear_share:.0%} clear"

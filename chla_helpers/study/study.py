@@ -19,7 +19,8 @@ from ..core.settings import Settings, box_in, validated
 from ..core.storage import Cache
 from ..field.samples import POSITION
 from ..imagery.grids import Zones
-from ..imagery.source import Imagery, usual_water
+from ..imagery.source import PREVIEW_PIXELS, Imagery
+from ..imagery.survey import DATES_AT_ONCE, survey, water_seen
 from ..matchups.matching import MATCHED_FATES, match, matched_rows
 from ..spectra.parameters import default_threshold, is_chlorophyll
 from .inputs import Files, Inputs
@@ -209,12 +210,13 @@ class Study:
     def coast(self) -> dict[str, shapely.Geometry]:
         """The water for `plots.station_map`, under words that say where it came from.
 
-        It is what the scenes show or, failing that, a traced outline. A box is not traced.
+        It is what a clear scene shows or, failing that, a traced outline. A box is not traced.
         """
         if self.settings.imagery:
             try:
-                if not (water := usual_water(self.imagery).certain).is_empty:
-                    return {"the water that the study's scenes show": water}
+                day = clearest_day(self)
+                if water := water_seen(self.imagery, day, PREVIEW_PIXELS):
+                    return {f"the water that the scene of {day:%Y-%m-%d} shows": water}
             except ChlaError as error:
                 print(f"The coast cannot come from the scenes. {error}")
         if self.settings.area and not (outline := self.inputs.outline()).equals(outline.envelope):
@@ -349,7 +351,25 @@ class Study:
         areas = {name: every_area[name] for name in names or every_area}
         places = self.inputs.points() if stations else None
         grid = self.imagery.grid(shapely.union_all([self.imagery.outline, *areas.values()]))
+        if not (self.settings.area or self.settings.areas):  # it is only a box around the stations
+            areas = {name: box & shapely.box(*grid.degrees) for name, box in areas.items()}
         return Zones(grid, areas, places, self.inputs.excluded())
+
+
+def clearest_day(study: Study) -> pd.Timestamp:
+    """Find the clearest of the dozen dates with the most samples, or else of the last dozen.
+
+    Parameters
+    ----------
+    study : Study
+
+    Returns
+    -------
+    pandas.Timestamp
+    """
+    sampled = study.samples().date.value_counts().reindex(study.imagery.days, fill_value=0)
+    busiest = sampled.sort_values(kind="stable").index[-DATES_AT_ONCE:]
+    return survey(study.imagery, sorted(busiest)).water[::-1].idxmax()
 
 
 def built_in_studies() -> list[str]:

@@ -22,14 +22,15 @@ from ..grids import Grid, Zones, footprints
 from ..source import (
     ANNOUNCEMENT,
     BLOCK,
-    DATES_AT_ONCE,
     Day,
     Imagery,
     Layers,
     Recipe,
+    Scenes,
+    Work,
     run_locally,
-    survey_cloud,
 )
+from ..survey import DATES_AT_ONCE, survey, water_seen
 from . import queries
 from .queries import Pixels, ServerScenes, as_image
 from .service import MOST_AT_ONCE, OutOfMemory, Splitter, Throttle, advice, connect
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-4
 SMALLEST_SCALE = 0.01  # about the reflectance of water
 PIXELS_THAT_MAY_DIFFER = 0.001  # rounding tips a few over a threshold
-TOLERANCE_OF_A_TOTAL = 0.01
 
 COLLECTION = "COPERNICUS/S2_SR_HARMONIZED"
 CLOUD_SCORES = "GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED"
@@ -50,34 +50,35 @@ LONG_JOB = 5  # requests
 
 
 def self_check(
-    imagery: Imagery,
-    sample: Callable[[pd.DataFrame, int], pd.DataFrame],
-    recipe_on: Callable[[Day], Recipe],
-    water: shapely.Geometry,
+    imagery: Imagery, sample: Callable[[pd.DataFrame, int], pd.DataFrame], work: Work
 ) -> str:
     """Compare a block of a map, its total, and one sample. A mismatch is an error."""
-    day, zones, point = _clear_block(imagery, water)
-    recipe, block = recipe_on(day), zones.grid
+    day, block, point = _clear_block(imagery)
+
+    def recipe(scenes: Scenes) -> Layers:
+        return work(scenes, scenes(day))
 
     raw = imagery.read(lambda scenes: dict(scenes(day)), block.padded(block.edge_pixels))
+    theirs = imagery.read(recipe, block)
     ours = run_locally(recipe, block, lambda *_: {name: raw[name].values for name in raw})
-    _compare("map", imagery.read(recipe, block), ours, TOLERANCE)
+    _compare("map", theirs, ours)
 
-    zones = zones.with_shapes({("area", "all"): shapely.box(*block.bounds)})
-    sums = {name: np.nansum(layer, dtype=float) for name, layer in ours.items()}
-    _compare("total", imagery.totals(recipe, zones), sums, TOLERANCE_OF_A_TOTAL)
+    # The server's own pixels are added up, or one that rounding tipped would count again here.
+    zones = Zones(block, {}).with_shapes({("area", "all"): shapely.box(*block.bounds)})
+    sums = {name: np.nansum(theirs[name], dtype=float) for name in ours}
+    _compare("total", imagery.totals(recipe, zones), sums)
 
     place = shapely.Point(point.longitude[0], point.latitude[0])
     pixel = preprocess(imagery.granule(point.granule[0], place), imagery.study.preprocessing)
-    _compare("sample", sample(point, 1), pixel, TOLERANCE)
+    _compare("sample", sample(point, 1), pixel)
     return f"Earth Engine agrees with the local arithmetic on a block of {day:%Y-%m-%d}."
 
 
-def _compare(what: str, theirs: Bands, ours: Bands, tolerance: float) -> None:
+def _compare(what: str, theirs: Bands, ours: Bands) -> None:
     for name in ours:
         # A value near zero is a difference of larger ones, and has their rounding.
         size = pd.Series(np.ravel(ours[name]), dtype=float).abs()
-        allowed = tolerance * size.clip(size.mean()).clip(SMALLEST_SCALE).fillna(0).to_numpy()
+        allowed = TOLERANCE * size.clip(size.mean()).clip(SMALLEST_SCALE).fillna(0).to_numpy()
         same = np.isclose(np.ravel(theirs[name]), np.ravel(ours[name]), 0, allowed, equal_nan=True)
         if 1 - same.mean() > PIXELS_THAT_MAY_DIFFER:
             raise ChlaError(
@@ -86,26 +87,22 @@ def _compare(what: str, theirs: Bands, ours: Bands, tolerance: float) -> None:
             )
 
 
-def _clear_block(
-    imagery: Imagery, water: shapely.Geometry
-) -> tuple[pd.Timestamp, Zones, pd.DataFrame]:
-    """A block of a map's size on the water, a date when it is clear, and a point in it."""
+def _clear_block(imagery: Imagery) -> tuple[pd.Timestamp, Grid, pd.DataFrame]:
+    """A date that shows water, a block of a map's size on that water, and a point in it."""
     grid, granules = imagery.grid(), imagery.granules
-    shared = shapely.intersection(footprints(granules), shapely.box(*grid.degrees))
-    large = shapely.area(shared) >= shapely.area(shared).max() / 2
-    candidates = granules.assign(shared=shared)[large].sort_values("cloud_percent", kind="stable")
-    best = candidates.iloc[0]
-    centre = (best.shared & shapely.make_valid(water) or best.shared).point_on_surface()
+    likely = granules.groupby("date").cloud_percent.max().fillna(0).nsmallest(DATES_AT_ONCE)
+    sky = survey(imagery, sorted(likely.index)).sort_values(["water", "data"])
+    if not sky.data.any():
+        raise ChlaError("Earth Engine has no pixels in this area. Check its outline.")
+    day = sky.index[-1]
+    centre = (water_seen(imagery, day) or imagery.outline).point_on_surface()
     (row,), (column,) = grid.pixels([centre.x], [centre.y])
     width, height = min(BLOCK, grid.width), min(BLOCK, grid.height)
     block = grid.part(Window(column - width // 2, row - height // 2, width, height))
-    zones = Zones(block, {"block": shapely.box(*block.degrees)})
-
-    sky = survey_cloud(imagery, list(candidates.date.drop_duplicates().head(DATES_AT_ONCE)), zones)
-    if not sky.covered.any():
-        raise ChlaError("Earth Engine has no pixels in the middle of this area. Check its outline.")
-    point = pd.DataFrame({"granule": [best.id], "longitude": centre.x, "latitude": centre.y})
-    return sky.clear_share[sky.covered].idxmax()[0], zones, point
+    tiles = granules[granules.date == day]
+    granule = tiles.id.iloc[shapely.distance(shapely.centroid(footprints(tiles)), centre).argmin()]
+    point = {"granule": [granule], "longitude": centre.x, "latitude": centre.y}
+    return day, block, pd.DataFrame(point)
 
 
 class EarthEngineImagery(Imagery):
@@ -189,14 +186,12 @@ class EarthEngineImagery(Imagery):
         bands = self._bands(self._collection([name]).mosaic())
         return self.read(lambda _: bands, grid)
 
-    def check(
-        self, recipe_on: Callable[[Day], Recipe], key: object, water: shapely.Geometry
-    ) -> None:
+    def check(self, work: Work, key: object) -> None:
         """Once in a workspace for each `key`: does the server's arithmetic agree with ours?"""
 
         def compare() -> str:
             print(f"{ANNOUNCEMENT} checking its arithmetic against ours.", flush=True)
-            return self_check(self, self._sample_points, recipe_on, water)
+            return self_check(self, self._sample_points, work)
 
         self.cache.text(
             "self-check", [key, self.outline.bounds, self.options, ee.__version__], compare
@@ -218,7 +213,7 @@ class EarthEngineImagery(Imagery):
 
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         steps = self.study.preprocessing
-        self.check(lambda day: lambda scenes: preprocess(scenes(day), steps), steps, self.outline)
+        self.check(lambda _, bands: preprocess(bands, steps), steps)
         return self._sample_points(points, width)
 
     def _sample_points(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
