@@ -12,6 +12,7 @@ from .imagery.scenes import open_scene
 from .maps.mapping import map_scene
 from .maps.series import changes, with_anomalies, zone_series
 from .maps.states import bloom_risk, in_bloom
+from .models.backprop import tensorflow
 from .models.bp import BPRegressor, search
 from .models.ensemble import ChlaRegressor, load_model
 from .models.regressor import Card, global_model

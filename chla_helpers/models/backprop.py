@@ -34,8 +34,13 @@ def tensorflow() -> ModuleType:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # XLA does not use oneDNN, which prints a notice.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    import tensorflow
-
+    try:
+        import tensorflow
+    except ModuleNotFoundError:
+        raise ChlaError(
+            "Training a network needs TensorFlow, which is not installed: it has no build for "
+            "Intel Macs or the newest Python. Train in Colab. Maps work without it."
+        ) from None
     return tensorflow
 
 
