@@ -10,12 +10,14 @@ import re
 import socket
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+PACKET, LINK = 32_768, threading.Lock()
 ASSETS = {
     "B1": "coastal", "B2": "blue", "B3": "green", "B4": "red", "B5": "rededge1", "B6": "rededge2",
     "B7": "rededge3", "B8": "nir", "B8A": "nir08", "B9": "nir09", "B11": "swir16", "B12": "swir22",
@@ -34,16 +36,13 @@ def write_band(path, values, crs, transform, dtype="uint16"):
 
     path.parent.mkdir(parents=True, exist_ok=True)
     block = 1024 if transform.a == 10 else 512  # as Earth Search has them
-    layout = {
-        "blocksize": block,
-        "compress": "deflate",
-        "level": 1,
-        "overview_resampling": "nearest",
-    }
-    with rasterio.open(
-        path, "w", "COG", *values.shape[::-1], 1, crs, transform, dtype, 0, **layout
-    ) as file:
+    layout = {"tiled": True, "blockxsize": block, "blockysize": block, "compress": "deflate"}
+    profile = (*values.shape[::-1], 1, crs, transform, dtype, 0)
+    with rasterio.open(path, "w", "GTiff", *profile, **layout, zlevel=1) as file:
         file.write(values.astype(dtype), 1)
+        if steps := [step for step in (2, 4, 8, 16) if max(values.shape) > step * 256]:
+            with rasterio.Env(GDAL_TIFF_OVR_BLOCKSIZE=512):
+                file.build_overviews(steps, rasterio.enums.Resampling.average)
 
 
 def item_of(data, folder, when, says="removed", sequence=0, **properties):
@@ -89,7 +88,8 @@ class Catalogue:
         self.url = url
 
     def set(self, **behaviour):
-        """Sets `delay` in seconds, the share to `drop`, or a pattern of paths to `fail`.
+        """Sets `delay` in seconds, the share to `drop`, a pattern of paths to `fail`, the link's
+        `rate` in bytes a second, or an `empty_page` to start each search.
 
         Gives the [path, bytes] of the requests since the last call.
         """
@@ -138,6 +138,15 @@ class Handler(BaseHTTPRequestHandler):
     do_HEAD = do_POST = do_GET
 
     def content(self, path, sent):
+        if self.path == "/search" and self.server.behaviour.get("empty_page"):
+            href = f"http://{self.headers['Host']}/search?"
+            onward = {
+                "rel": "next",
+                "href": href + "on",
+                "method": "POST",
+                "body": json.loads(sent),
+            }
+            return 200, json.dumps({"features": [], "links": [onward]}).encode(), {}
         if path == "/search":
             request = urllib.request.Request(
                 self.server.stac + self.path, sent or None, {"Content-Type": "application/json"}
@@ -163,7 +172,12 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in ({"Content-Length": len(content)} | dict(headers)).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(content[: len(content) // 2] if cut else content)
+        content = content[: len(content) // 2] if cut else content
+        for first in range(0, len(content), PACKET):
+            if rate := self.server.behaviour.get("rate"):
+                with LINK:
+                    time.sleep(len(content[first : first + PACKET]) / rate)
+            self.wfile.write(content[first : first + PACKET])
 
     def log_message(self, *_):
         pass

@@ -24,11 +24,11 @@ OFFSETS = [
     ("in", 1),
     ("in", 0),
     ("removed", 0),
-    ("removed", 1),
+    ("removed", 0),
     ("before", 0),
     ("in", 1),
     ("in", 0),
-    ("before", 1),
+    ("before", 0),
 ]
 
 
@@ -101,7 +101,7 @@ def test_the_parana_gives_the_matchups_and_maps_of_its_files(parana, tmp_path, d
     remote = ch.load_study(tmp_path / "open.toml", tmp_path)
     parana.set(drop=drop)
     ours, theirs = local.ledger(), remote.ledger()
-    assert len(remote.imagery.granules) == 8 and list(theirs.fate) == list(ours.fate)
+    assert len(remote.imagery.days) == 8 and list(theirs.fate) == list(ours.fate)
     bands = ch.bands_in(ours)
     pd.testing.assert_frame_equal(theirs[bands], ours[bands], atol=1e-6)
     model = local.model()
@@ -110,7 +110,7 @@ def test_the_parana_gives_the_matchups_and_maps_of_its_files(parana, tmp_path, d
         fetched = fetched.sel(x=on_disk.x, y=on_disk.y)
         assert (fetched["flags"] == on_disk["flags"]).all()
         np.testing.assert_allclose(fetched.estimate, on_disk.estimate, rtol=1e-4)
-    assert not [path for path, _ in parana.set() if "superseded" in path or "jp2" in path]
+    assert not [path for path, _ in parana.set() if "jp2" in path]
 
 
 def test_pages_are_followed(lake_catalogue, tmp_path):
@@ -148,7 +148,11 @@ def test_the_command_maps_the_latest_clear_day_or_the_one_asked_for(lake_catalog
     options = ["--catalogue", lake_catalogue.url, "--out", tmp_path / "map.tif"]
     said = chla("map", "--area", ",".join(map(str, lake.box())), *options).output
     bloom = ch.open_map(tmp_path / "map.tif")
-    assert "2023-06-11 shows 100%" in said and (tmp_path / "map.png").is_file()
+    assert (
+        "that of 2023-06-11" in said
+        and "State at 10 µg/L: bloom" in said
+        and (tmp_path / "map.png").is_file()
+    )
     assert float(bloom.water_km2) == pytest.approx(lake.KM2) and bloom.estimate.median() > 30
     chla("map", "--area", tmp_path / "lake.geojson", "--date", "2023-06-01", *options)
     assert ch.open_map(tmp_path / "map.tif").estimate.median() < 10
@@ -189,6 +193,7 @@ def test_a_drawn_shape_makes_a_study(tmp_path, monkeypatch):
     with pytest.raises(ch.ChlaError, match="Draw around your water"):
         ch.load_study("draw", tmp_path)
     pen, note = shown[0].controls[-2:]
+    assert sum(isinstance(layer, ipyleaflet.TileLayer) for layer in shown[0].layers) == 2
     assert isinstance(pen, ipyleaflet.DrawControl)
     drawn = shapely.geometry.mapping(shapely.box(369.3, 47.5, 369.6, 47.7))  # one world to the east
     pen._handle_leaflet_event(

@@ -116,6 +116,7 @@ def map_(
     limits: Annotated[
         tuple[float, float] | None, _option("The ends of the colour scale, such as 1 50.")
     ] = None,
+    threshold: Annotated[float | None, _option("Of concern. Default: 10 µg/L of Chl-a.")] = None,
 ) -> None:
     """Map each scene as a GeoTIFF, with a PNG of it beside true colour."""
     from ..core.settings import box_in
@@ -123,19 +124,21 @@ def map_(
     from ..imagery.scenes import open_scene
     from ..models.ensemble import load_model
     from ..models.regressor import global_model
+    from ..spectra.parameters import default_threshold
     from .mapping import fetch_scene, map_each
 
     if bool(area) == bool(scenes) or (scenes and (date or catalogue)):
         raise ChlaError("Give either scenes on disk, or --area with any --date and --catalogue.")
     chosen = load_model(model) if model else global_model()
+    threshold = threshold or default_threshold(chosen.card_.parameter, chosen.card_.unit)
     water = read_outline(outline) if outline else None
     band_names = bands.replace(",", " ").split() or None
     opener: Callable = partial(open_scene, offset=offset, bands=band_names, scale=scale)
     if area:
         around = read_outline(box_in(area) or area)
-        scene = fetch_scene(around, date and date.date(), catalogue, offset)
+        scene = fetch_scene(around, date and date.date(), catalogue, offset, chosen)
         scenes, opener, water = [Path(scene.date)], lambda _: scene, water or around
-    if not map_each(scenes or [], out, chosen, opener, water, limits):
+    if not map_each(scenes or [], out, chosen, opener, water, limits, threshold):
         raise typer.Exit(1)
 
 

@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import date, timedelta
@@ -14,21 +15,23 @@ import shapely
 import xarray as xr
 from PIL import Image
 
-from ..core.errors import ChlaError, Unstated, check_limit
-from ..core.runtime import in_threads
+from ..core.errors import ChlaError, Unstated, check_limit, rounded
 from ..core.settings import EARTH_SEARCH, Settings, validated
 from ..core.storage import Cache, write_bytes
 from ..field.outlines import solar_zone
 from ..imagery.catalogue import CatalogueImagery
 from ..imagery.rasters import GDAL_CACHE_BYTES, open_map
 from ..imagery.source import PREVIEW_PIXELS, NoScenes
+from ..imagery.survey import latest_clear
+from ..maps.layers import bands_of
 from ..maps.mapping import earlier_map, map_scene
+from ..maps.series import row_of_map
 from ..models.regressor import Model
 from ..plots.maps import map_grid, shared_scale
 from ..plots.style import limits_of, log_norm, rendered
 
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
-_SCALE_PIXELS = 300
+_SCALE_PIXELS, ANSWER_PIXELS = 300, 2000
 _OPTION_ADVICE = {
     "offset": "Give --offset -1000 for files that carry the offset, or --offset 0 for files that "
     "do not. Map the two kinds in separate commands.",
@@ -37,7 +40,6 @@ _OPTION_ADVICE = {
     "Copernicus Browser, or 10000 for DN. Leave it out if the file has its own.",
 }
 
-CLEAR_ENOUGH, DATES_TRIED = 0.8, 40
 NEARBY = timedelta(days=60)  # listed first, since a whole archive is thousands of items
 
 
@@ -48,6 +50,7 @@ def map_each(
     open_scene: Callable[[Path], xr.Dataset],
     outline: shapely.Geometry | None,
     limits: Sequence[float] | None,
+    threshold: float | None,
 ) -> bool:
     """Map every scene that can be mapped, and say whether that was all of them."""
     log_norm([], limits=limits)  # refuses bad limits before any work
@@ -60,6 +63,7 @@ def map_each(
                 raise ChlaError(f"The map would overwrite {owner}. Give another --out.")
             scene = open_scene(path)
             print(_map_one(scene, target, model, outline, named_by_user=target == out))
+            print(_answer(open_map(target, ANSWER_PIXELS), model, outline, threshold))
             taken[target.resolve()], mapped[target] = f"the map of {path}", scene
         except (ChlaError, OSError) as error:
             which = f" in {path}" if len(targets) > 1 else ""
@@ -121,6 +125,19 @@ def _map_one(
     return f"Wrote {target} and {picture.name}{source}{replaced}: {water}. {tags['verdict']}"
 
 
+def _answer(
+    layers: xr.Dataset, model: Model, outline: shapely.Geometry | None, threshold: float | None
+) -> str:
+    row = row_of_map(layers, model.card_, outline, threshold)
+    level = ""
+    if row.estimate >= 0:
+        level = f"The {row.rests_on} reads {'at least' if row.lower_bound else 'about'} "
+        level += f"{rounded(row.estimate)} {row.unit}"
+        level += f" ({rounded(row.low)} to {rounded(row.high)}). " if row.high > 0 else ". "
+    against = f" at {threshold:g} {row.unit}" if threshold else ""
+    return f"{level}State{against}: {row.state}, since {row.reason}."
+
+
 def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
     layers = open_map(target, PREVIEW_PIXELS)
     colours = scene.rio.slice_xy(*layers.rio.bounds())
@@ -153,34 +170,32 @@ def _with_option_advice(error: Exception) -> str:
 
 
 def fetch_scene(
-    area: shapely.Geometry, day: date | None, catalogue: str, offset: float | None
+    area: shapely.Geometry, day: date | None, catalogue: str, offset: float | None, model: Model
 ) -> xr.Dataset:
-    """Of that day, or else of the latest clear one."""
+    """The model's bands on that day, or else on the latest clear one."""
     options = {"source": "stac", "catalogue": catalogue or EARTH_SEARCH, "offset": offset}
     stated = {"timezone": solar_zone(area), "area": list(area.bounds), "imagery": options}
     middle = day or date.today() - NEARBY
-    period = {"start": middle - NEARBY, "end": middle + NEARBY}
-    imagery = CatalogueImagery(area, validated(Settings, stated | period, "The options"), Cache())
-    grid = imagery.grid()
-    check_limit("pixels in the --area of chla map", grid.width * grid.height, "The area")
-    try:
-        days = imagery.days
-    except NoScenes:
-        imagery = CatalogueImagery(area, validated(Settings, stated, "The options"), Cache())
-        days = imagery.days
-    chosen = day or _latest_clear(imagery, days[::-1][:DATES_TRIED])
-    facts = {"scenes": imagery.ids_on(chosen), "date": f"{chosen:%Y-%m-%d}"}
-    return imagery.read(lambda scenes: dict(scenes(chosen)), grid).assign_attrs(facts)
+    with tempfile.TemporaryDirectory() as folder:
 
+        def archive(**period: date) -> CatalogueImagery:
+            settings = validated(Settings, stated | period, "The options")
+            imagery = CatalogueImagery(area, settings, Cache(folder))
+            pixels = math.prod(imagery.grid().shape)
+            check_limit("pixels in the --area of chla map", pixels, "The area")
+            return imagery.using(bands_of(model))
 
-def _latest_clear(imagery: CatalogueImagery, newest_first: list[pd.Timestamp]) -> pd.Timestamp:
-    """Failing a clear one, the clearest."""
-    shares = {}
-    found = in_threads(imagery.clear_share, newest_first, "Looking for a clear day", 4)
-    for day, share in zip(newest_first, found, strict=True):
-        shares[day] = share
-        if share >= CLEAR_ENOUGH:
-            break
-    best = max(shares, key=shares.__getitem__)
-    print(f"Of the latest scenes, that of {best:%Y-%m-%d} shows {shares[best]:.0%} of the area.")
-    return best
+        try:
+            imagery = archive(start=middle - NEARBY, end=middle + NEARBY)
+            chosen = day or latest_clear(imagery)
+        except NoScenes:
+            imagery = archive()
+            chosen = day or latest_clear(imagery)
+        grid = imagery.grid().padded(imagery.grid().edge_pixels)
+        scene = imagery.read(lambda scenes: dict(scenes(chosen)), grid)
+        if not day:
+            print(f"The latest clear view of the water is that of {chosen:%Y-%m-%d}.")
+        for item in imagery.skipped().itertuples():
+            if item.date >= pd.Timestamp(chosen) and not day:
+                print(f"A scene of {item.date:%Y-%m-%d} had to be skipped, since {item.reason}.")
+    return scene.assign_attrs(imagery.facts([chosen]))

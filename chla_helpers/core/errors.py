@@ -48,3 +48,8 @@ def listed(names: Sequence[str], last_joint: str = "and") -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def rounded(value: float) -> str:
+    """To two figures, with no exponent."""
+    return f"{float(f'{value:.2g}'):,.10g}"

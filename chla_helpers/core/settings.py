@@ -21,6 +21,7 @@ from pydantic import (
 from .errors import ChlaError
 
 EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
+MIN_CLEAR_SHARE = 0.2
 Schema = TypeVar("Schema", bound=BaseModel)
 
 
@@ -227,7 +228,7 @@ class Settings(Section):
     unit: str = "µg/L"
     sensor: SensorName = "Sentinel-2"
     bloom_threshold: float | None = Field(default=None, gt=0)
-    min_clear_share: float = Field(default=0.2, gt=0, le=1)
+    min_clear_share: float = Field(default=MIN_CLEAR_SHARE, gt=0, le=1)
     simulated: bool = False
     credits: list[str] = []
     area: Area | None = None

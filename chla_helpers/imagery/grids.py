@@ -14,6 +14,7 @@ import rasterio.windows
 import shapely
 from affine import Affine
 from rasterio.windows import Window
+from scipy import ndimage
 
 from ..core.errors import ChlaError, check_limit
 from ..spectra.bands import Band
@@ -25,6 +26,7 @@ Bounds = tuple[float, float, float, float]
 
 EQUAL_AREA = "EPSG:6933"
 EDGE_METRES = 30
+EDGES = ["west", "south", "east", "north"]
 
 MOST_VERTICES = 20_000  # keeps a request far below Earth Engine's 10 MB
 STATION_PIXELS = 3
@@ -70,6 +72,11 @@ class Grid(NamedTuple):
         return self.bounds_in("EPSG:4326")
 
     @property
+    def box(self) -> shapely.Geometry:
+        """In longitude and latitude."""
+        return footprints(pd.DataFrame([self.degrees], columns=EDGES))[0]
+
+    @property
     def centre(self) -> tuple[float, float]:
         """Longitude and latitude."""
         west, south, east, north = self.degrees
@@ -97,6 +104,11 @@ class Grid(NamedTuple):
         """The width × width pixels around one."""
         return self.part(Window(column - width // 2, row - width // 2, width, width))
 
+    def square_at(self, point: tuple[float, float], width: int) -> "Grid":
+        """The same, around a longitude and latitude."""
+        (row,), (column,) = self.pixels([point[0]], [point[1]])
+        return self.square(row, column, width)
+
     def padded(self, pixels: int) -> "Grid":
         return self.part(
             Window(-pixels, -pixels, self.width + 2 * pixels, self.height + 2 * pixels)
@@ -106,6 +118,10 @@ class Grid(NamedTuple):
     def edge_pixels(self) -> int:
         """How many pixels out from a shore, a structure or a cloud are part of it."""
         return max(1, int(EDGE_METRES / (1000 * math.sqrt(self.pixel_km2)) + 0.25))
+
+    def near(self, mask: np.ndarray) -> np.ndarray:
+        """A mask, grown by `edge_pixels`."""
+        return ndimage.maximum_filter(mask, 2 * self.edge_pixels + 1)
 
     def windows(self, size: int) -> list[Window]:
         return rasterio.windows.subdivide(Window(0, 0, self.width, self.height), size, size)
@@ -179,9 +195,14 @@ class Grid(NamedTuple):
 
 def footprints(granules: pd.DataFrame) -> np.ndarray:
     """Each row's box of west, south, east and north, in two parts if it crosses 180°."""
-    west, south, east, north = granules[["west", "south", "east", "north"]].to_numpy().T
+    west, south, east, north = granules[EDGES].to_numpy().T
     halves = shapely.box(west, south, 180, north), shapely.box(-180, south, east, north)
     return np.where(west > east, shapely.union(*halves), shapely.box(west, south, east, north))
+
+
+def by_processing(granules: pd.DataFrame) -> pd.DataFrame:
+    """The newest last. Within a baseline, ids end in the order of their making."""
+    return granules.sort_values(["baseline", "id"], na_position="first")
 
 
 class Zones:

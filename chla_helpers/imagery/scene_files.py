@@ -403,8 +403,8 @@ def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np
     for address, group in groupby(names, lambda name: files.layers[name].address):
         layers = {name: files.layers[name] for name in group}
         with readable(files.path), np.errstate(over="ignore"):
-            file = _opened(address, files.version, threading.get_ident())
-            values = _on_grid(file, list(layers.values()), grid)
+            file = opened(address, files.version, threading.get_ident())
+            values = on_grid(file, [layer.index for layer in layers.values()], grid)
             for (name, layer), band in zip(layers.items(), values, strict=True):
                 if layer.nodata is not None:
                     band[band == np.float32(layer.nodata)] = np.nan
@@ -413,17 +413,28 @@ def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np
 
 
 @lru_cache(maxsize=128)
-def _opened(address: str, version: str, thread: int) -> rasterio.DatasetReader:
-    """An open file keeps its decoded blocks. GDAL's handles cannot be shared between threads."""
-    return open_raster(address, OVERVIEW_LEVEL="NONE")  # overviews may hold averages
+def opened(
+    address: str, version: str, thread: int, overview: str = "NONE"
+) -> rasterio.DatasetReader:
+    """An open file keeps its decoded blocks. GDAL's handles cannot be shared between threads.
+
+    The overviews of a user's file may hold anything, so one is used only when asked for.
+    """
+    return open_raster(address, **{"OVERVIEW_LEVEL": overview} if overview else {})
 
 
-def _on_grid(file: rasterio.DatasetReader, layers: list[Layer], grid: Grid) -> np.ndarray:
-    indexes, place = [layer.index for layer in layers], ~file.transform * grid.transform
-    (left, top), (right, bottom) = place * (0, 0), place * (grid.width, grid.height)
+def on_grid(file: rasterio.DatasetReader, indexes: list[int], grid: Grid) -> np.ndarray:
+    values = np.full((len(indexes), *grid.shape), np.nan, np.float32)
+    window = grid.window_within(rasterio.warp.transform_bounds(file.crs, grid.crs, *file.bounds))
+    part, view = grid.part(window), values[:, *window.toslices()]
+    if not view.size:
+        return values
+    place = ~file.transform * part.transform
+    (left, top), (right, bottom) = place * (0, 0), place * (part.width, part.height)
     is_within = 0 <= left < right <= file.width and 0 <= top < bottom <= file.height
-    if is_within and grid.crs == layers[0].grid.crs and len(set(file.dtypes)) == 1:
-        window = Window(left, top, right - left, bottom - top)
-        return file.read(indexes, window=window, out_shape=grid.shape, out_dtype="float32")
-    with WarpedVRT(file, dtype="float32", nodata=np.nan, tolerance=1e-3, **grid._asdict()) as view:
-        return view.read(indexes)
+    if is_within and grid.crs == file.crs and len(set(file.dtypes)) == 1:
+        file.read(indexes, view, Window(left, top, right - left, bottom - top))
+        return values
+    with WarpedVRT(file, dtype="float32", nodata=np.nan, tolerance=1e-3, **part._asdict()) as vrt:
+        view[:] = vrt.read(indexes)
+    return values

@@ -153,13 +153,17 @@ def local_time(time: SceneTime | None, grid: Grid, timezone: str, name: str) -> 
     return day.tz_localize(timezone, ambiguous=True, nonexistent="shift_forward")
 
 
-def _usual_overpass(utc_date: pd.Timestamp, grid: Grid, name: str) -> pd.Timestamp:
-    longitude, latitude = grid.centre
+def overpass_hours(longitude: float, latitude: float) -> float:
+    """After midnight UTC. It is negative in the far east."""
     tilt, latitude = math.radians(_ORBIT_TILT_DEGREES), math.radians(max(-80, min(latitude, 80)))
     # The orbit leans, so it passes the north later in the solar day, and the south earlier.
     lean = math.degrees(math.asin(math.tan(latitude) * math.tan(tilt)))
-    hours = (OVERPASS_SOLAR_HOURS + (lean - longitude) / 15) % 24
-    doubt = _HALF_SWATH_HOURS / math.cos(latitude)
+    return OVERPASS_SOLAR_HOURS + (lean - longitude) / 15
+
+
+def _usual_overpass(utc_date: pd.Timestamp, grid: Grid, name: str) -> pd.Timestamp:
+    hours = overpass_hours(*grid.centre) % 24
+    doubt = _HALF_SWATH_HOURS / math.cos(math.radians(min(abs(grid.centre[1]), 80)))
     if not doubt + _DATATAKE_HOURS < hours < 24 - doubt:
         raise Unstated(
             f"{name} has only a UTC date, and Sentinel-2 passes this place near midnight UTC, so "

@@ -2,6 +2,7 @@
 
 import json
 import math
+from abc import ABC, abstractmethod
 from collections import namedtuple
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,7 +31,7 @@ from .scene_files import (
     read_bands,
 )
 from .scene_names import SceneTime, is_from_browser, local_time
-from .shadow import Shadows
+from .shadow import Shadows, is_sun_low
 
 _SCL_CLASSES = set(range(12))
 _QA60_CODES = {1024, 2048, 3072}
@@ -340,41 +341,45 @@ def open_scene(
     attrs |= {"sensor": files.sensor.name, "simulated": "SIMULATED" in files.tags}
     if scene.time:
         attrs["date"] = f"{scene.time.when:%Y-%m-%d}"
+        attrs["low_sun"] = is_sun_low(scene.time.when, *files.grid.centre)
     return files.grid.dataset(layers, attrs)
 
 
-class LocalScene:
+class Scene(ABC):
+    """One granule's bands. Where it has no SCL, the shadows of its clouds are worked out."""
+
+    def __init__(self, grid: Grid, layers: list[str], when: pd.Timestamp | None) -> None:
+        self.grid, self.when = grid, when
+        can_cast = when is not None and MSI.green in layers and "SCL" not in layers
+        self.names = [*layers, "cloudy"] if can_cast else layers
+
+    @abstractmethod
+    def bands(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]: ...
+
+    @cached_property
+    def _shadows(self) -> Shadows:
+        return Shadows(self.bands, self.names, self.grid, self.when)
+
+    def read(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
+        bands = self.bands([name for name in names if name != "cloudy"], grid)
+        return bands | {"cloudy": self._shadows.on(grid)} if "cloudy" in names else bands
+
+
+class LocalScene(Scene):
     """One version of a scene's files, and all that has been worked out from it."""
 
     def __init__(self, files: SceneFiles, options: SceneOptions) -> None:
         self.files, self.options = files, options
         self.time = SceneTime(options.time) if options.time else files.time()
+        when = self.time.when if self.time and files.sensor == MSI else None
+        super().__init__(files.grid, files.names, when)
 
     @cached_property
     def calibrated(self) -> SceneFiles:
         return calibrated(self.files, self.options)
 
-    @cached_property
-    def _shadows(self) -> Shadows | None:
-        files = self.files
-        if self.time is None or files.sensor != MSI or MSI.green not in files.layers:
-            return None
-        return Shadows(self.bands, files.names, files.grid, self.time.when)
-
-    @property
-    def names(self) -> list[str]:
-        needs_shadow = "SCL" not in self.files.layers and self._shadows
-        return [*self.files.names, *(["cloudy"] if needs_shadow else [])]
-
     def bands(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
         return read_bands(self.calibrated, names, grid)
-
-    def read(self, names: Sequence[str], grid: Grid) -> dict[str, np.ndarray]:
-        bands = self.bands([name for name in names if name != "cloudy"], grid)
-        if "cloudy" in names:
-            shadows = self._shadows
-            bands["cloudy"] = shadows.on(grid) if shadows else np.zeros(grid.shape, np.float32)
-        return bands
 
 
 class _LazyBand(BackendArray):

@@ -20,8 +20,9 @@ from scipy import ndimage
 from ..core.settings import Preprocessing
 from ..spectra.flags import CLOUD, LAND, NO_DATA, preprocess
 from .grids import Grid
-from .scene_names import OVERPASS_SOLAR_HOURS
+from .scene_names import overpass_hours
 
+LOWEST_SUN = 70  # degrees from the zenith. ESA advises against measuring with L2A beyond it
 CELL_METRES = 40
 TILE = 256  # cells a side
 MARGIN = 32  # cells around a tile, to see the sunlit ground beside a shadow
@@ -109,14 +110,23 @@ def _shifts(scene: Shadows) -> np.ndarray:
     return np.unique(np.round((pixels[1:] - pixels[0]) / scene.step).astype(int), axis=0)
 
 
-def shadow_per_metre(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:
-    """How far east and north a shadow falls for each metre of height. No zone means a bare date."""
+def _sun(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:
+    """Its zenith angle and azimuth. A time with no zone is a bare date."""
     if time.tz is None:
-        overpass = pd.Timedelta(hours=OVERPASS_SOLAR_HOURS - longitude / 15).round("s")
+        overpass = pd.Timedelta(hours=overpass_hours(longitude, latitude)).round("s")
         time = time.normalize().tz_localize("UTC") + overpass
-    zenith, azimuth = astral.sun.zenith_and_azimuth(
+    return astral.sun.zenith_and_azimuth(
         astral.Observer(latitude, longitude), time.tz_convert("UTC").to_pydatetime(warn=False)
     )
+
+
+def is_sun_low(time: pd.Timestamp, longitude: float, latitude: float) -> bool:
+    return _sun(time, longitude, latitude)[0] > LOWEST_SUN
+
+
+def shadow_per_metre(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:
+    """How far east and north a shadow falls for each metre of height."""
+    zenith, azimuth = _sun(time, longitude, latitude)
     length = math.tan(math.radians(min(zenith, 85)))
     return -length * math.sin(math.radians(azimuth)), -length * math.cos(math.radians(azimuth))
 

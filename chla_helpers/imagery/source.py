@@ -1,27 +1,29 @@
 """What all sources of imagery share: recipes, and their layers and totals."""
 
+import copy
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 import shapely
 from rasterio.windows import Window
-from scipy import ndimage
 
 from ..core.errors import ChlaError
 from ..core.runtime import in_threads
 from ..core.settings import Settings
 from ..core.storage import Cache, digest
-from ..spectra.bands import Band, Bands
-from .grids import Grid, Zones
+from ..spectra.bands import SENSORS, Band, Bands
+from ..spectra.flags import deciding_bands
+from .grids import Grid, Zones, by_processing
+from .shadow import is_sun_low
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -68,7 +70,7 @@ def run_locally(recipe: Recipe, grid: Grid, bands_on: Callable[[Day, Grid], Band
     scenes = Scenes(
         lambda day: bands_on(day, wider),
         lambda shape: wider.inside(wider.project(shape)),
-        lambda mask: ndimage.maximum_filter(mask, 2 * reach + 1),
+        grid.near,
     )
     return {name: layer[reach:-reach, reach:-reach] for name, layer in recipe(scenes).items()}
 
@@ -84,10 +86,27 @@ def summed(each_day: Iterable[Layers]) -> Layers:
 class Imagery(ABC):
     workers: int | None = None
     metered = False  # whether each computation costs quota
+    bands: Collection[str] | None = None  # None reads all
 
     def __init__(self, outline: shapely.Geometry, study: Settings, cache: Cache) -> None:
         assert study.imagery
         self.outline, self.study, self.options, self.cache = outline, study, study.imagery, cache
+
+    def using(self, bands: Iterable[str]) -> Self:
+        """A view that reads only these bands, and those that decide the flags."""
+        self.granules  # noqa: B018  (listed once, for both)
+        view, sensor = copy.copy(self), SENSORS[self.study.sensor]
+        view.bands = {*bands, *deciding_bands(sensor)}
+        return view
+
+    def needs(self, layer: str) -> bool:
+        if layer == "cloudy":
+            return self.study.preprocessing.cloud_mask
+        return self.bands is None or layer in self.bands
+
+    def skipped(self) -> pd.DataFrame:
+        """The id, date and reason of each granule that was found to be broken."""
+        return pd.DataFrame(columns=["id", "date", "reason"])
 
     @property
     @abstractmethod
@@ -98,8 +117,8 @@ class Imagery(ABC):
         -------
         pandas.DataFrame
             id, local time and date, timed (whether the time of day is known), baseline (the version
-            of ESA's processing, such as "04.00"; missing if the scene does not state it), and the
-            footprint in degrees: west, south, east and north.
+            of ESA's processing, such as "04.00", if it is stated), low_sun (whether it was over 70°
+            from the zenith), and the footprint in degrees: west, south, east and north.
         """
 
     def grid(self, outline: shapely.Geometry | None = None) -> Grid:
@@ -168,6 +187,9 @@ class Imagery(ABC):
         time = pd.to_datetime(granules.time, utc=True).dt.tz_convert(self.study.timezone)
         table = granules.assign(time=time.dt.as_unit("ns")).astype({"baseline": "string"})
         table["date"] = table.time.dt.tz_localize(None).dt.normalize()
+        centres = table.west + (table.east - table.west) % 360 / 2, (table.south + table.north) / 2
+        when = table.time.astype(object).where(table.timed, table.date)
+        table["low_sun"] = list(map(is_sun_low, when, *centres))
         return table.sort_values(["time", "id"], ignore_index=True)
 
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:
@@ -221,15 +243,30 @@ class Imagery(ABC):
         """
         return sorted(set(self.granules.date))
 
-    def ids_on(self, day: Day) -> list[str]:
-        """The ids of a day's granules. A day without any is an error."""
-        ids = sorted(self.granules.id[self.granules.date == pd.Timestamp(day)])
-        if not ids:
+    @property
+    def sunlit_days(self) -> list[pd.Timestamp]:
+        """Those on which the sun was high enough to measure by."""
+        return sorted(set(self.granules.date[~self.granules.low_sun]))
+
+    def granules_on(self, day: Day) -> pd.DataFrame:
+        """With the newest processing last. A day without any is an error."""
+        tiles = self.granules[self.granules.date == pd.Timestamp(day)]
+        if tiles.empty:
             raise ChlaError(
                 f"There is no scene on {pd.Timestamp(day):%Y-%m-%d}; choose another date, such as "
                 f"{self.nearest_days(day)}."
             )
-        return ids
+        return by_processing(tiles)
+
+    def ids_on(self, day: Day) -> list[str]:
+        return list(self.granules_on(day).id)
+
+    def facts(self, days: Sequence[Day]) -> dict[str, object]:
+        """What goes with the pixels of those days, as `open_scene` gives it."""
+        tiles = pd.concat(map(self.granules_on, days))
+        dates = " ".join(tiles.date.dt.strftime("%Y-%m-%d").unique())
+        found = {"scenes": list(tiles.id), "date": dates, "low_sun": tiles.low_sun.all()}
+        return found | {"simulated": self.study.simulated}
 
     def sees_shadow(self, days: Iterable[Day]) -> bool:
         """Whether those days have SCL. Without it, shadow is cast from the clouds that show."""
@@ -255,7 +292,7 @@ class Imagery(ABC):
         xarray.Dataset
             A variable for each band, at most 1,000 pixels a side.
         """
-        facts = {"scenes": self.ids_on(day), "date": f"{pd.Timestamp(day):%Y-%m-%d}"}
+        facts = self.facts([day])
         return self.preview(lambda scene: dict(scene(day)), outline).assign_attrs(facts)
 
     def thinned_grid(self, outline: shapely.Geometry | None, longest_side: int | None) -> Grid:
@@ -268,7 +305,7 @@ class Imagery(ABC):
 
     def read(self, recipe: Recipe, grid: Grid) -> "xr.Dataset":
         """A recipe's layers on a whole grid."""
-        layers: Layers = defaultdict(lambda: np.empty(grid.shape, np.float32))
+        layers: Layers = defaultdict(lambda: np.full(grid.shape, np.nan, np.float32))
         windows = grid.windows(BLOCK)
         blocks = in_threads(self.reader(recipe, grid), windows, "Scene", self.workers)
         for window, block in zip(windows, blocks, strict=True):

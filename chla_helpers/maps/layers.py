@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,12 @@ def require_sensor(model: Model, sensor: str) -> None:
         )
 
 
+def bands_of(model: Model) -> set[str]:
+    """What its maps read, beside the bands that decide the flags."""
+    pigments = flag.PIGMENT_BANDS if model.card_.sensor == MSI.name else []
+    return {*model.predictor_.inputs, *pigments}
+
+
 def map_layers(model: Model, scenes: Scenes, scene: Bands) -> Layers:
     """estimate, low and high (if the model has intervals) and flags, from uncorrected bands."""
     fitted, card = model.network_for(scene), model.card_
@@ -55,6 +62,9 @@ def map_layers(model: Model, scenes: Scenes, scene: Bands) -> Layers:
         flag.UNFAMILIAR: layers.pop("distance") > 1,
         flag.NOT_POSITIVE: layers["estimate"] <= 0,
     }
+    if card.sensor == MSI.name and (visible := {"B2", "B3", "B4"} & set(scene)):
+        darkest = reduce(np.minimum, [scene[band] for band in sorted(visible)])
+        doubts[flag.CLAMPED] = water & (darkest < flag.CLAMPED_AT)
     to_micrograms = is_chlorophyll(card.parameter) and conversion(card.unit, "µg/L")
     if to_micrograms and card.sensor == MSI.name and {*flag.PIGMENT_BANDS} <= set(scene):
         high = layers["estimate"] >= BOTTOM_READS / to_micrograms
@@ -84,7 +94,7 @@ def composite_layers(
     scenes: Scenes, days: Sequence[Day], mapped: Callable[[Bands], Layers]
 ) -> Layers:
     """Each pixel's geometric mean over the days on which it had an estimate."""
-    doubts = flag.GLINT, flag.UNFAMILIAR, flag.EDGE, flag.BOTTOM, flag.EXCLUDED
+    doubts = flag.GLINT, flag.UNFAMILIAR, flag.EDGE, flag.BOTTOM, flag.EXCLUDED, flag.CLAMPED
     reasons = flag.NOT_POSITIVE, flag.CLOUD, flag.LAND, flag.SCUM
 
     def to_add(bands: Bands) -> Layers:
@@ -113,7 +123,9 @@ def layers_to_sum(
 ) -> dict[str, Band]:
     flags = layers["flags"]
     water, is_open, scum = flag.is_water(flags), flag.is_open(flags), flags == flag.SCUM
-    unfamiliar = flag.has(flags, flag.UNFAMILIAR) | flag.has(flags, flag.NOT_POSITIVE)
+    unfamiliar = (
+        has(flags, flag.UNFAMILIAR) | has(flags, flag.NOT_POSITIVE) | has(flags, flag.CLAMPED)
+    )
 
     def reaches(name: str) -> Band:
         values = np.where(water, layers[name if name in layers else "estimate"], 0.0)

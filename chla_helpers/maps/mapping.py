@@ -1,6 +1,6 @@
 """Maps on disk, of one scene or of a study's imagery, with tags that say how far to trust them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -21,20 +21,21 @@ from ..imagery.rasters import write_raster
 from ..imagery.scenes import open_scene
 from ..imagery.source import BLOCK, Day, Imagery, Layers, Recipe, Scenes, run_locally
 from ..models.regressor import GlobalModel, Model
-from ..spectra.bands import Bands, bands_in, sensor_of
+from ..spectra.bands import Bands, sensor_of
 from ..spectra.flags import (
     EXCLUDED,
     FLAGS,
-    MASK_LAYERS,
     NO_DATA,
     SCUM,
     UNFAMILIAR,
+    deciding_bands,
     has,
     is_open,
     is_water,
 )
 from ..spectra.parameters import conversion, same_parameter
 from .layers import (
+    bands_of,
     composite_layers,
     layers_to_sum,
     map_layers,
@@ -43,28 +44,30 @@ from .layers import (
 )
 
 NO_SHADOW_MASK = "With no SCL band, the shadows of thin or unseen clouds can pass for water."
+LOW_SUN = "the sun was over 70° from the zenith, where L2A is not fit to measure with"
 MOSTLY = 0.5
 _CODES = np.arange(2 * max(FLAGS))
 
 DATES_IN_A_TOTAL = 4  # in one request, which has five minutes
 
 
-def map_tags(
-    model: Model, grid: Grid, scenes: Iterable[str], date: str, simulated: bool, shadow_masked: bool
-) -> dict[str, str]:
+def map_tags(model: Model, grid: Grid, facts: Mapping, shadow_masked: bool) -> dict[str, str]:
+    """`facts` are a scene's attrs."""
     card = model.card_
     tags = {
         "parameter": card.parameter,
         "unit": card.unit,
-        "date": date,
-        "scenes": " ".join(scenes),
+        "date": facts.get("date", ""),
+        "scenes": " ".join(facts.get("scenes", [])),
         "model": model.hash,
         "verdict": card.verdict_at(grid.degrees) + ("" if shadow_masked else f" {NO_SHADOW_MASK}"),
         "flags": "; ".join(f"{bit} = {words}" for bit, words in FLAGS.items()),
     }
     if card.credit:
         tags["credit"] = card.credit
-    if simulated or card.simulated:
+    if facts.get("low_sun"):
+        tags |= {"verdict": f"Unfit: {LOW_SUN}.", "low_sun": "yes"}
+    if facts.get("simulated") or card.simulated:
         tags["SIMULATED"] = "Made from simulated data."
     return tags
 
@@ -155,7 +158,7 @@ def map_scene(
     without_swir = isinstance(model, GlobalModel) and not preprocessing and "B11" not in scene
     if without_swir:
         model = model.with_preprocessing(Preprocessing(glint=0, water_mask=False))
-    names = [*bands_in(scene), *(set(MASK_LAYERS) & set(scene))]
+    names = sorted({*bands_of(model), *deciding_bands(sensor_of(scene))} & set(scene))
 
     grid = whole = Grid.of(scene)
     if outline:
@@ -182,14 +185,7 @@ def map_scene(
     def block(window: Window) -> dict[str, np.ndarray]:
         return run_locally(recipe, grid.part(window), bands_on)
 
-    tags = map_tags(
-        model,
-        grid,
-        scenes=scene.attrs.get("scenes", []),
-        date=scene.attrs.get("date", ""),
-        simulated=scene.attrs.get("simulated", False),
-        shadow_masked="SCL" in scene,
-    )
+    tags = map_tags(model, grid, scene.attrs, shadow_masked="SCL" in scene)
     if without_swir:
         tags["verdict"] += " With no B11, glint is not removed and land is not masked."
     return write_map(out_path, grid, block, tags, model, needs_water=True)
@@ -215,7 +211,7 @@ class Mapper:
 
     def __post_init__(self) -> None:
         study = self.imagery.study
-        self.cache, self.simulated = self.imagery.cache, study.simulated
+        self.cache = self.imagery.cache
         require_sensor(self.model, study.sensor)
         card = self.model.card_
         same_unit = conversion(card.unit, study.unit) == 1
@@ -225,6 +221,7 @@ class Mapper:
                 f"{study.label}. Train on samples of that, or change the study's parameter or unit."
             )
         self.model = self.model.with_preprocessing(study.preprocessing)
+        self.imagery = self.imagery.using(bands_of(self.model))
         self.imagery.check(partial(map_layers, self.model), self.model.hash)
 
     def recipe(self, day: Day) -> Recipe:
@@ -289,11 +286,7 @@ class Mapper:
         return self._raster(recipe, days, grid, "composite")
 
     def _raster(self, recipe: Recipe, days: Sequence[Day], grid: Grid, kind: str) -> Path:
-        ids = [granule for day in days for granule in self.imagery.ids_on(day)]
-        dates = " ".join(f"{pd.Timestamp(day):%Y-%m-%d}" for day in days)
-        tags = map_tags(
-            self.model, grid, ids, dates, self.simulated, self.imagery.sees_shadow(days)
-        )
+        tags = map_tags(self.model, grid, self.imagery.facts(days), self.imagery.sees_shadow(days))
 
         def write(path: Path) -> None:
             pixels, blocks = grid.width * grid.height * len(days), len(grid.windows(BLOCK))

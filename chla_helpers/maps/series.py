@@ -8,20 +8,24 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import shapely
+import xarray as xr
 
 from ..core.errors import ChlaError
+from ..core.settings import MIN_CLEAR_SHARE
 from ..field.records import by_season
-from ..imagery.grids import Zones, footprints
+from ..imagery.grids import Grid, Zones, footprints
 from ..imagery.source import Day
 from ..imagery.survey import overcast
+from ..models.regressor import Card
 from ..spectra.parameters import is_chlorophyll
-from .layers import LEAST_OPEN, TRACE, means_of
+from .layers import LEAST_OPEN, TRACE, layers_to_sum, means_of
 from .mapping import Mapper
 from .states import (
     CLEAR,
     EARLIER_DATES,
     NO_SCENE,
     OUTSIDE,
+    SUN_TOO_LOW,
     TOO_FEW,
     ZONE,
     states_of,
@@ -72,23 +76,53 @@ def zone_series(
         to tell. The rest are scum_km2, flagged_share, status,
         parameter, unit and threshold.
     """
-    wanted, card = pd.to_datetime(list(days)), mapper.model.card_
+    wanted, card, granules = pd.to_datetime(list(days)), mapper.model.card_, mapper.imagery.granules
     index = pd.MultiIndex.from_tuples(
         [(day, *zone) for day in wanted for zone in zones.shapes], names=["date", *ZONE]
     )
+    shares = _share_in_footprints(granules, zones)
+    fit = shares[shares.index.isin(mapper.imagery.sunlit_days, "date")]
     # A clear view is seldom far back, and dates before it change nothing.
     for depth in [2, EARLIER_DATES] if len(wanted) < EARLIER_DATES else [EARLIER_DATES]:
-        record = _record(mapper, zones, wanted, depth, threshold or NO_THRESHOLD)
+        record = _record(mapper, zones, _with_earlier(fit, wanted, depth), threshold)
         sums = with_extent(record, depth).reindex(index)
         if sums.follows_clear_view.all():
             break
-    unseen = {"gone": False, "extent": _by_row(zones.pixel_counts, index)}
-    sums = sums.astype(float).fillna(unseen).astype({"gone": bool})
-    sums[_COUNTS] = sums[_COUNTS].fillna(0)
+    sums = sums.astype(float).fillna(dict.fromkeys(_COUNTS, 0) | {"extent": np.inf, "gone": 0})
+    sums["low_sun"] = index.isin(shares.index.difference(fit.index))
+    table = _rows(sums, _by_row(zones.pixel_km2, index), card, threshold, min_clear_share)
+    no_scene = ~index.isin(granules.date, "date")
+    table.loc[no_scene, ["status", "clear_share"]] = NO_SCENE, np.nan
+    return table.reset_index()
 
-    clear, km2, extent = sums.water + sums.scum, _by_row(zones.pixel_km2, index), sums.extent
-    clear_share = clear / extent.clip(lower=1)
-    enough, means = clear_share >= min_clear_share, means_of(sums)
+
+def row_of_map(
+    layers: xr.Dataset, card: Card, outline: shapely.Geometry | None, threshold: float | None
+) -> pd.Series:
+    """What `zone_series` would give for a stored map, with no earlier dates to go by."""
+    grid = Grid.of(layers)
+    pixels = {str(name): layer.values for name, layer in layers.items()}
+    added = layers_to_sum(pixels, grid.near, threshold or NO_THRESHOLD)
+    index = pd.MultiIndex.from_tuples([("area", "")], names=ZONE)
+    sums = pd.DataFrame({name: layer.sum(dtype=float) for name, layer in added.items()}, index)
+    due = sums.data
+    if outline and card.preprocessing.water_mask:
+        due = due.clip(lower=Zones(grid, {"": outline}).pixel_counts)
+    sums = with_extent(sums.assign(pixels=due, covered=sums.data / due), 1)
+    sums["low_sun"] = "low_sun" in layers.attrs
+    return _rows(sums, grid.pixel_km2, card, threshold, MIN_CLEAR_SHARE).iloc[0]
+
+
+def _rows(
+    sums: pd.DataFrame,
+    km2: pd.Series | float,
+    card: Card,
+    threshold: float | None,
+    min_clear_share: float,
+) -> pd.DataFrame:
+    clear = sums.water + sums.scum
+    clear_share = clear / sums.extent.clip(lower=1)
+    enough, means = (clear_share >= min_clear_share) & ~sums.low_sun, means_of(sums)
     scum = sums.scum * is_chlorophyll(card.parameter)
     table = means.assign(
         bloom_km2=(sums.bloom + scum) * km2,
@@ -99,29 +133,31 @@ def zone_series(
         flagged_share=sums.flagged / clear,
         rests_on=np.where(sums.open >= LEAST_OPEN * sums.water, "open water", "doubtful water"),
     ).where(enough)
-    has_scene = index.isin(mapper.imagery.days, "date")
     return table.assign(
         **states_of(sums, means.high, min_clear_share, threshold, card.parameter),
         lower_bound=enough & (scum > TRACE * clear),
-        clear_share=clear_share.where(has_scene),
-        water_km2=(extent * km2).where(sums.data > 0),
-        status=np.select([~has_scene, sums.data == 0, enough], [NO_SCENE, OUTSIDE, CLEAR], TOO_FEW),
+        clear_share=clear_share,
+        water_km2=(sums.extent * km2).where(sums.data > 0),
+        status=np.select(
+            [sums.low_sun, sums.data == 0, enough], [SUN_TOO_LOW, OUTSIDE, CLEAR], TOO_FEW
+        ),
         parameter=card.parameter,
         unit=card.unit,
         threshold=threshold,
-    ).reset_index()
+    )
+
+
+def _with_earlier(rows: pd.Series, days: pd.Index, depth: int) -> pd.Series:
+    """Each zone's rows on those days, and on `depth` of its dates before each."""
+    later = pd.Series(rows.index.isin(days, "date"), rows.index).groupby(ZONE)
+    return rows[np.any([later.shift(-n, fill_value=False) for n in range(depth + 1)], axis=0)]
 
 
 def _record(
-    mapper: Mapper, zones: Zones, days: pd.Index, depth: int, threshold: float
+    mapper: Mapper, zones: Zones, in_footprint: pd.Series, threshold: float | None
 ) -> pd.DataFrame:
-    """Each zone's totals on those of the days that cover it, and on `depth` dates before each."""
-    imagery = mapper.imagery
-    in_footprint = _share_in_footprints(imagery.granules, zones)
-    asked = pd.Series(in_footprint.index.isin(days, "date"), in_footprint.index)
-    later = asked[::-1].groupby(ZONE)
-    needed = np.any([later.shift(n, fill_value=False) for n in range(depth + 1)], axis=0)
-    rows = asked.index[needed[::-1]]
+    """The totals of those dates and zones, with the share of each that the scenes covered."""
+    imagery, rows = mapper.imagery, in_footprint.index
     sums = pd.DataFrame(0.0, rows, _COUNTS).assign(pixels=_by_row(zones.pixel_counts, rows))
     if imagery.metered and len(rows):
         skipped = rows.intersection(overcast(imagery, list(rows.unique("date")), zones))
@@ -129,12 +165,12 @@ def _record(
         rows = rows.drop(skipped)
     on_day = rows.droplevel("date").groupby(rows.get_level_values("date"))
     if wanted := {day: zones.only(names) for day, names in on_day.items()}:
-        sums = mapper.totals(wanted, threshold).combine_first(sums).loc[sums.index]
+        sums = mapper.totals(wanted, threshold or NO_THRESHOLD).combine_first(sums).loc[sums.index]
     # An outline's edge cuts pixels, so a count of them is never exactly its area.
     whole = sums.pixels - sums.data < _by_row(zones.edge_counts, sums.index) / 2
     covered = (sums.data / sums.pixels).mask(whole & (sums.data > 0), 1.0)
     if not imagery.study.preprocessing.water_mask:  # gaps in a scene are then its masked land
-        covered = in_footprint[sums.index].where(sums.data > 0, 0.0)
+        covered = in_footprint.where(sums.data > 0, 0.0)
     return sums.assign(covered=covered)
 
 

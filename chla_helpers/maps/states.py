@@ -8,10 +8,11 @@ import pandas as pd
 from ..core.errors import ChlaError
 from ..spectra.parameters import is_chlorophyll
 from .layers import TRACE
+from .mapping import LOW_SUN
 
 POSSIBLE, UNLIKELY, CANNOT_TELL = "possible", "unlikely", "cannot tell"
 CLEAR, NO_SCENE, TOO_FEW = "clear", "no scene", "too few clear pixels"
-OUTSIDE = "outside the scenes"
+OUTSIDE, SUN_TOO_LOW = "outside the scenes", "sun too low"
 BLOOM_SHARE, MOST = 0.1, 0.5
 ZONE = ["kind", "zone"]
 
@@ -68,15 +69,17 @@ def states_of(
     # Shares are of no less than this, so that a few pixels between clouds raise no alarm.
     least = (min_clear_share * extent).clip(lower=1)
     seen, is_open = (np.maximum(sums[where] + sums.scum, least) for where in ("water", "open"))
-    hidden = ~sums.gone & (extent > 0) & (sums.water + sums.scum <= MOST * extent)
+    gone = sums.gone > 0
+    hidden = sums.low_sun | (~gone & (extent > 0) & (sums.water + sums.scum <= MOST * extent))
     doubts = {
         "most of the water is in sun glint": sums.glint,
         "most of the water may show its bottom, or mud": sums.bottom,
         "most of the water is unlike the model's training set": sums.flagged,
     }
     doubts = {why: pixels > MOST * extent for why, pixels in doubts.items()}
-    doubts["much of the water has turned to land or plants since its last clear view"] = sums.gone
+    doubts["much of the water has turned to land or plants since its last clear view"] = gone
     rules = [
+        (CANNOT_TELL, LOW_SUN, sums.low_sun),
         (bloom, "scum or floating plants lie offshore", algae & (sums.open_scum > TRACE * seen)),
         (bloom, "the open water is surely over the threshold", sums.sure >= BLOOM_SHARE * is_open),
         (POSSIBLE, "some open water reads over the threshold", sums.bloom > TRACE * is_open),

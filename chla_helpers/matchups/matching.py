@@ -16,7 +16,7 @@ from ..field.samples import SampleRows, locate, open_table, rows_of_table, toget
 from ..field.table_files import read_table
 from ..field.tables import Table
 from ..field.values import KEPT, give_fate, mark_repeats
-from ..imagery.grids import footprints
+from ..imagery.grids import by_processing, footprints
 from ..imagery.scene_names import band_at
 from ..spectra.bands import (
     DN_PER_REFLECTANCE,
@@ -48,18 +48,24 @@ def match(
     give_fate(ledger, ledger.longitude.isna(), "no position")
     give_fate(ledger, ~ledger.timed & rule.require_times, "no time of day")
     _check_axis_order(ledger, granules)
-    nearby = overpasses(ledger[ledger.fate == KEPT], granules, rule.window_hours)
-    pairs = nearby[nearby.gap_hours.abs() <= rule.window_hours]
+    nearby = overpasses(ledger[ledger.fate == KEPT], by_processing(granules), rule.window_hours)
+    in_window = nearby[nearby.gap_hours.abs() <= rule.window_hours]
+    pairs = in_window[~in_window.low_sun]
     missed = ~ledger.index.isin(pairs["sample"])
+    give_fate(ledger, missed & ledger.index.isin(in_window["sample"]), "sun too low")
     give_fate(ledger, missed & ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
     give_fate(ledger, missed & ~ledger.date.isin(granules.date), "no overpass")
     points = pairs[["granule", *_POSITION]].drop_duplicates().reset_index(drop=True)
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
-        found = pairs.merge(spectra, on=list(points)).sort_values("granule")
-        nearest_first = found.sort_values("gap_hours", key=abs, kind="stable")
+        found = pairs.merge(spectra, on=list(points))
+        # The granules of one date are alike in time, so the newest processing decides.
+        gap = found.gap_hours.abs().groupby([found["sample"], found.image_date]).transform("min")
+        nearest_first = found.iloc[np.lexsort([-found.newness, gap])]
         best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
-        ledger = ledger.join(best.drop(columns=[*_POSITION, "exact", "same_day"]))
+        ledger = ledger.join(
+            best.drop(columns=[*_POSITION, "exact", "same_day", "low_sun", "newness"])
+        )
         for flag, words in BLOCKED.items():
             give_fate(ledger, ledger["flags"] == flag, words)
         give_fate(ledger, ledger.index.isin(best.index[best.exact]), MATCHED)
@@ -91,6 +97,8 @@ def overpasses(samples: pd.DataFrame, granules: pd.DataFrame, window_hours: floa
         image_date=granule.date,
         gap_hours=gap / pd.Timedelta(hours=1),
         exact=exact,
+        low_sun=granule.low_sun,
+        newness=tile,
         same_day=sample.date == granule.date,
     )
 

@@ -18,6 +18,7 @@ import xarray as xr
 from matplotlib.colors import LinearSegmentedColormap, to_hex
 from numpy.typing import ArrayLike
 
+from ..core.errors import rounded
 from ..imagery.earth_engine.archive import EarthEngineImagery
 from ..imagery.source import PREVIEW_PIXELS, Day, Imagery, Recipe, Scenes
 from ..maps.mapping import Mapper
@@ -65,6 +66,9 @@ def drawing_map(on_drawn: Callable[[shapely.Geometry], str]) -> geemap.Map:
             note.value = on_drawn(shapely.affinity.translate(shape, -360 * turns))
 
     pen.on_draw(drawn)
+    # It lies on top, in case the street map's server refuses a notebook's frame.
+    view.add(ipyleaflet.basemap_to_tiles(ipyleaflet.basemaps.Esri.WorldImagery))
+    view.add(ipyleaflet.LayersControl(position="topright"))
     view.add(pen)
     view.add(ipyleaflet.WidgetControl(widget=note, position="topright"))
     return view
@@ -115,7 +119,7 @@ def dates_map(
     """The model's estimates as a layer for each date, on a log scale that spans `measured`."""
     imagery, card = mapper.imagery, mapper.model.card_
     lowest, highest = limits_of(log_norm(measured if np.size(measured) else [1, 100], (1, 99.5)))
-    values = [f"{float(f'{value:.2g}'):g}" for value in np.geomspace(lowest, highest, SHADES)]
+    values = map(rounded, np.geomspace(lowest, highest, SHADES))
     ramp = map(to_hex, colours_for(card.parameter)(np.linspace(0, 1, SHADES)))
     # Doubtful water, scum and cloud take colours past the scale: left blank, a bloom's core would
     # vanish, or another date would show through.

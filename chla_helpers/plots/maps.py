@@ -49,6 +49,7 @@ STRIPES = {
     flag.BOTTOM: "#9c7a4b",
     flag.GLINT: "#ff7a00",
     flag.EXCLUDED: "#555555",
+    flag.CLAMPED: "#6a3d9a",
     flag.SOME_SCUM: FILLS[SCUM],
 }
 KM_PER_DEGREE = 111.2

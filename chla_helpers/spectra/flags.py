@@ -3,12 +3,12 @@
 import numpy as np
 
 from ..core.settings import Preprocessing
-from .bands import MSI, Band, Bands, Sensor, bands_in, deglint, sensor_of, water_mask
+from .bands import MSI, SENSORS, Band, Bands, Sensor, bands_in, deglint, sensor_of, water_mask
 
 # Bits of the "flags" band. A pixel with one of the first row has no value and no other bit.
 NO_DATA, CLOUD, LAND, SCUM, UNSEEN = 1, 2, 4, 128, 2048
 GLINT, UNFAMILIAR, NOT_POSITIVE, EDGE, BOTTOM, EXCLUDED = 8, 16, 32, 256, 512, 1024
-SOME_SCUM = 4096
+SOME_SCUM, CLAMPED = 4096, 8192
 FLAGS = {
     NO_DATA: "no data",
     CLOUD: "cloud, shadow, snow or ice",
@@ -23,6 +23,7 @@ FLAGS = {
     EXCLUDED: "excluded by the study",
     UNSEEN: "usually water, but not seen as water",  # only in stored maps
     SOME_SCUM: "scum on some of the dates",
+    CLAMPED: "a visible band at zero or less",
 }
 # The kinds of ground come before water, and cirrus, snow and ice after cloud.
 SCL_SHADOW, SCL_WATER, SCL_CLOUD = 3, 6, 8
@@ -36,6 +37,7 @@ BRIGHT_BLUE, BRIGHTEST_MILKY_BLUE, BRIGHTEST_MILKY_SWIR = 0.22005, 0.40005, 0.03
 MILKY_NIR_TO_BLUE = 0.4501
 SCUM_NIR_ABOVE_SWIR, SCUM_NIR_TO_RED, SCUM_SWIR_TO_NIR = 0.07005, 2.2001, 0.4501
 PIGMENT_BANDS, GREEN_PEAK, RED_EDGE = ["B2", "B3", "B4", "B5"], 0.3001, 1.4001
+CLAMPED_AT = 0.00015  # removing the offset turns what is below zero into 0 or 1 DN
 DARKEST_BOTTOM = 0.02505  # in B3 less B11
 
 
@@ -77,8 +79,8 @@ def is_water(flags: Band) -> Band:
 def is_open(flags: Band) -> Band:
     """Find open water, which statistics and alarms rest on.
 
-    It is 30 m or more from land, structures and cloud, with no strong glint and no doubtful
-    bottom, and is not excluded.
+    It is 30 m or more from land, structures and cloud, with no strong glint, doubtful
+    bottom or clamped band, and is not excluded.
 
     Parameters
     ----------
@@ -151,11 +153,13 @@ def preprocess(scene: Bands, steps: Preprocessing, sensor: str | None = None) ->
     return corrected | {"flags": np.where(present, flags, np.uint8(NO_DATA))}
 
 
+def deciding_bands(sensor: Sensor) -> list[str]:
+    return [sensor.red, sensor.green, sensor.blue, sensor.nir, sensor.dark, *MASK_LAYERS]
+
+
 def flags_only(scene: Bands, steps: Preprocessing, sensor: str) -> Band:
     """The flags from just the bands that decide them, which is cheaper."""
-    camera = sensor_of(scene, sensor)
-    deciding = [camera.red, camera.green, camera.blue, camera.nir, camera.dark]
-    needed = {name: scene[name] for name in [*deciding, *MASK_LAYERS] if name in scene}
+    needed = {name: scene[name] for name in deciding_bands(SENSORS[sensor]) if name in scene}
     return preprocess(needed, steps, sensor)["flags"]
 
 

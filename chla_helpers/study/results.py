@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import jinja2
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import ChlaError
+from ..core.errors import ChlaError, rounded
 from ..core.settings import Event
 from ..imagery.rasters import open_map
 from ..maps.mapping import Mapper
@@ -100,9 +99,7 @@ def render(template: str, study: Study, **values: object) -> str:
     """Fill in a page of the package. Whatever goes into it stays text."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
     pages.filters["png"] = partial(_png, simulated=study.settings.simulated)
-    pages.filters["rounded"] = partial(
-        np.format_float_positional, precision=2, fractional=False, trim="-"
-    )
+    pages.filters["rounded"] = rounded
     values |= {"title": study.settings.title or study.name, "settings": study.settings}
     return pages.get_template(template).render(today=study.today, **values)
 
@@ -150,6 +147,8 @@ def status_page(
         "figures": figures,
         "old_after_days": OLD_AFTER_DAYS,
     }
+    skipped = study.imagery.skipped()
+    facts["skipped"] = skipped[skipped.date >= series.date[~series.hidden].max()].itertuples()
     answer = render("study/answer.html", study, **facts)
     study.out.record("status", "The page is status.html, in the study's folder.", html=answer)
     below = {"notes": notes, "credits": data_credits(study, [card.credit]), "kept": study.kept}

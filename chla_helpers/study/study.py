@@ -367,7 +367,8 @@ def clearest_day(study: Study) -> pd.Timestamp:
     -------
     pandas.Timestamp
     """
-    sampled = study.samples().date.value_counts().reindex(study.imagery.days, fill_value=0)
+    days = study.imagery.sunlit_days or study.imagery.days
+    sampled = study.samples().date.value_counts().reindex(days, fill_value=0)
     busiest = sampled.sort_values(kind="stable").index[-DATES_AT_ONCE:]
     return survey(study.imagery, sorted(busiest)).water[::-1].idxmax()
 

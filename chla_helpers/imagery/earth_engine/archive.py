@@ -17,7 +17,7 @@ from ...core.errors import ChlaError
 from ...core.runtime import in_threads
 from ...core.storage import Cache
 from ...spectra.bands import DN_PER_REFLECTANCE, SENTINEL2, Bands
-from ...spectra.flags import NO_DATA, preprocess
+from ...spectra.flags import CLOUD, NO_DATA, flags_only, preprocess
 from ..grids import Grid, Zones, footprints
 from ..source import (
     ANNOUNCEMENT,
@@ -136,7 +136,8 @@ class EarthEngineImagery(Imagery):
         return scenes
 
     def _bands(self, image: ee.Image) -> dict[str, Pixels]:
-        bands = {b: Pixels(image.select(b).toDouble()) / DN_PER_REFLECTANCE for b in SENTINEL2}
+        names = filter(self.needs, SENTINEL2)
+        bands = {b: Pixels(image.select(b).toDouble()) / DN_PER_REFLECTANCE for b in names}
         bands["SCL"] = Pixels(image.select("SCL"))
         if self.options.cloud_score:
             # A scene without a score has that band masked, and is left to SCL.
@@ -157,8 +158,16 @@ class EarthEngineImagery(Imagery):
     def image(self, recipe: Recipe, grid: Grid | None = None) -> ee.Image:
         """A recipe as an ee.Image, for geemap, exports or your own Earth Engine code."""
 
+        def where_clear(granule: ee.Image) -> ee.Image:
+            flags = flags_only(self._bands(granule), self.study.preprocessing, self.study.sensor)
+            return granule.updateMask(((flags != NO_DATA) & (flags != CLOUD)).image)
+
         def mosaic(day: Day) -> ee.Image:
-            return self._collection(self.ids_on(day)).mosaic()
+            """The last is on top, and a clear pixel over them all."""
+            tiles = [self._collection([name]).mosaic() for name in self.ids_on(day)]
+            if len(tiles) > 1:
+                tiles.append(ee.ImageCollection(tiles).map(where_clear).mosaic())
+            return ee.ImageCollection(tiles).mosaic()
 
         reach = (grid or self.grid()).edge_pixels
         return as_image(recipe(ServerScenes(mosaic, self._bands, reach)))

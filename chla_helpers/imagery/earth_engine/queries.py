@@ -13,7 +13,7 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike
 
 from ...spectra.bands import Bands
-from ..grids import Grid
+from ..grids import EDGES, Grid
 from ..source import Day, Layers, Scenes
 
 _METHODS = {
@@ -128,7 +128,7 @@ def list_granules(scenes: ee.ImageCollection) -> pd.DataFrame:
         return found
     boxes = np.array([shapely.geometry.shape(geo).bounds for geo in found.geo])
     boxes += _FOOTPRINT_MARGIN * np.array([-1, -1, 1, 1])
-    edges = pd.DataFrame(boxes, columns=["west", "south", "east", "north"])
+    edges = pd.DataFrame(boxes, columns=EDGES)
     types = {"cloud_percent": float, "baseline": "string"}
     table = found.reindex(columns=list(properties)).astype(types).join(edges)
     return table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True)
