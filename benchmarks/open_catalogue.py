@@ -68,7 +68,25 @@ def one_lake(root: Path) -> None:
         fetched = sum(size for _, size in catalogue.set()) / len(runs)
     on_disk, remote = np.median(runs, axis=0)
     print(f"chla map of 10 km²: {on_disk:.1f} s from disk, {remote:.1f} s from a full tile")
-    print(f"Fetched {fetched / 1e6:.1f} MB, for blocks of {under / 1e6:.1f} MB")
+    print(f"Fetched {fetched / 1e6:.1f} MB; every band's blocks there hold {under / 1e6:.1f} MB")
+    for dates, rate in [(1, 0), (8, 500_000)]:
+        series_over_a_link(root, area, dates, rate)
+
+
+def series_over_a_link(root: Path, area: str, dates: int, rate: int) -> None:
+    """By the global model at 20 m. `rate` is in bytes a second, or 0 for no limit."""
+    days = pd.date_range("2023-06-01T03", periods=dates, freq="5D")
+    for day in days:
+        (root / f"{rate}-{day:%m%d}").symlink_to(root / "tile")
+    with serve(root, [item_of(DATA, root / f"{rate}-{day:%m%d}", day) for day in days]) as server:
+        server.set(rate=rate)
+        study = ch.load_study(area, root / f"workspace{rate}", source="stac")
+        imagery = {"catalogue": server.url, "pixel_size": 20}
+        study = study.with_settings(start="2023-01-01", imagery=imagery)
+        took = seconds(partial(ch.zone_series, study.mapper(), study.zones(), days.date, 10, 0.2))
+        fetched = sum(size for _, size in server.set()) / dates / 1e6
+    link = f"{8 * rate / 1e6:g} Mbit/s" if rate else "full speed"
+    print(f"A series of {dates} at {link}: {took:.0f} s, and {fetched:.1f} MB a date")
 
 
 def hundred_dates(root: Path) -> None:
