@@ -68,6 +68,7 @@ class Validation:
     codes: np.ndarray = field(repr=False)
     held_out: np.ndarray = field(repr=False)
     models: list[BaseEstimator] = field(repr=False)
+    told: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)  # to `fit`, by keyword
     verdict: str = ""
     useful: bool = False
     with_climatology: list[float] | None = None
@@ -132,6 +133,7 @@ def validate(
     held_out_name: str | None = None,
     seed: int = 0,
     threshold: float | None = None,
+    bounds: ArrayLike = 0,
 ) -> Validation:
     """Five-fold validation with whole groups held out, against simple rivals.
 
@@ -153,6 +155,9 @@ def validate(
     seed : int
     threshold : float, optional
         From which a value is a bloom. The default is 10 for Chl-a in µg/L, and none otherwise.
+    bounds : array-like, optional
+        As for `ChlaRegressor.fit`.
+
     Returns
     -------
     Validation
@@ -174,17 +179,19 @@ def validate(
     estimates = pd.DataFrame({"group": codes if groups is None else list(groups), "measured": y})
     if len(y) < FEWEST_ROWS:
         verdict = f"Untested: {counted(len(y), 'matchup')}, and a test needs {FEWEST_ROWS}."
-        return Validation(estimates, codes, np.empty((0, len(y)), bool), [], verdict)
+        return Validation(estimates, codes, np.empty((0, len(y)), bool), [], verdict=verdict)
     model = ChlaRegressor(random_state=seed) if model is None else model
     held_out = folds(codes, np.random.default_rng(seed))
-    models = [fitted_on(~test, model, X, y, codes) for test in progress(held_out, "Validation")]
+    # Each fold is told what the final model is told, so that its intervals are of the same kind.
+    told = pd.DataFrame({"groups": own_codes, "bounds": bounds})
+    models = [fitted_on(~test, model, X, y, told) for test in progress(held_out, "Validation")]
     for fitted, test in zip(models, held_out, strict=True):
         estimates.loc[test, MODEL] = fitted.predict(X[test])
         if isinstance(fitted, ChlaRegressor):
             estimates.loc[test, ["low", "high"]] = np.transpose(fitted.predict_interval(X[test]))
     card = card_for(X, getattr(model, "card", None))
     result = Validation(
-        estimates.join(simple_estimates(X, y, held_out, card)), codes, held_out, models
+        estimates.join(simple_estimates(X, y, held_out, card)), codes, held_out, models, told
     )
     if climatology is not None:
         result.estimates[CLIMATOLOGY] = np.asarray(climatology, float)
@@ -246,10 +253,10 @@ def _blooms_caught(estimates: pd.DataFrame, threshold: float | None, card: Card)
 
 
 def fitted_on(
-    rows: np.ndarray, model: BaseEstimator, X: Rows, y: np.ndarray, codes: np.ndarray
+    rows: np.ndarray, model: BaseEstimator, X: Rows, y: np.ndarray, told: pd.DataFrame
 ) -> BaseEstimator:
-    groups = {"groups": codes[rows]} if has_fit_parameter(model, "groups") else {}
-    return clone(model).fit(X[rows], y[rows], **groups)
+    more = {key: told[key].to_numpy()[rows] for key in told if has_fit_parameter(model, key)}
+    return clone(model).fit(X[rows], y[rows], **more)
 
 
 def _name_of(groups: Groups | None) -> str:
@@ -268,9 +275,9 @@ def learning_curve(validation: Validation, X: pd.DataFrame) -> pd.DataFrame:
         if min(train.sum() for train in trains) >= 5:
             estimates = np.empty(len(y))
             for train, test in zip(trains, validation.held_out, strict=True):
-                estimates[test] = fitted_on(train, validation.models[0], X, y, codes).predict(
-                    X[test]
-                )
+                estimates[test] = fitted_on(
+                    train, validation.models[0], X, y, validation.told
+                ).predict(X[test])
             points.append({"training rows": np.sum(trains, axis=1).mean(), **score(y, estimates)})
     everything = {"training rows": (~validation.held_out).sum(axis=1).mean()}
     points.append(everything | score(y, validation.estimates[MODEL]))

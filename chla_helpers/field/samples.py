@@ -157,7 +157,8 @@ def read_samples(paths: Paths, **options: Any) -> pd.DataFrame:
     -------
     pandas.DataFrame
         station, time, date, timed (whether the time of day is known), longitude, latitude, value,
-        censored, file and line. A value such as "<0.5" counts as half its limit.
+        censored, bound, file and line. A value such as "<0.5" counts as half its limit, and has a
+        bound of -1; one such as ">200" has 1.
 
     Examples
     --------

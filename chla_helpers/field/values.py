@@ -81,7 +81,7 @@ def is_wanted(table: Table, form: SampleFormat) -> pd.Series:
 
 
 def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str]:
-    """Add `value` and `censored`, and give the units that the kept rows were written in."""
+    """Add `value`, `censored` and `bound`, and give the kept rows' units as written."""
     candidate = rows.fate == KEPT
     text, own_units = quantities(table.require("value").where(candidate, ""))
     qualifiers = [table.column(name).where(candidate, "") for name in table.headers("qualifier")]
@@ -102,7 +102,7 @@ def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str
     give_fate(rows, written <= 0, "zero or negative value")
     units = _units(rows, table, form, own_units)
     rows["value"] = written.mask(below, written / 2) * _factors(rows, table, form, units)
-    rows["censored"] = below | above
+    rows["censored"], rows["bound"] = below | above, 1 * above - below
     return list(units[rows.fate == KEPT].unique())
 
 

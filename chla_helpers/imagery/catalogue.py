@@ -224,14 +224,19 @@ class CatalogueImagery(BandReader):
         key = [self._key(name), self.study.preprocessing, self.outline.bounds]
         return self.cache.live(f"scene {name}", key, opened)
 
-    def _read(self, name: str, where: Callable[[Grid], Grid]) -> Layers:
+    def _own_grid(self, name: str) -> Grid:
+        with suppress(Broken):
+            return super()._own_grid(name)
+        return self.grid()
+
+    def _read(self, name: str, grid: Grid) -> Layers:
         """A broken item gives no data."""
         try:
-            found = super()._read(name, where)
+            found = super()._read(name, grid)
             for band in set(bands_in(self.bands or [])) - set(found):
                 raise Broken(self._scene(name).gone.get(band, f"it has no open file of {band}"))
             return found
         except Broken as error:
             self._skip(name, str(error))
         names = [*filter(self.needs, SENTINEL2), "SCL"]
-        return dict.fromkeys(names, np.full(where(self.grid()).shape, np.nan, "f4"))
+        return dict.fromkeys(names, np.full(grid.shape, np.nan, "f4"))

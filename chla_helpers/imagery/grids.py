@@ -104,11 +104,6 @@ class Grid(NamedTuple):
         """The width × width pixels around one."""
         return self.part(Window(column - width // 2, row - width // 2, width, width))
 
-    def square_at(self, point: tuple[float, float], width: int) -> "Grid":
-        """The same, around a longitude and latitude."""
-        (row,), (column,) = self.pixels([point[0]], [point[1]])
-        return self.square(row, column, width)
-
     def padded(self, pixels: int) -> "Grid":
         return self.part(
             Window(-pixels, -pixels, self.width + 2 * pixels, self.height + 2 * pixels)

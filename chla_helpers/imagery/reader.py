@@ -27,10 +27,13 @@ class BandReader(Imagery):
     def _key(self, name: str) -> list[object]:
         """All that decides a granule's pixels."""
 
-    def _read(self, name: str, where: Callable[[Grid], Grid]) -> Layers:
-        """The job's bands of a granule, on the pixels that `where` picks beside its own."""
+    def _own_grid(self, name: str) -> Grid:
+        return self._scene(name).grid
+
+    def _read(self, name: str, grid: Grid) -> Layers:
+        """The job's bands of a granule."""
         scene = self._scene(name)
-        return scene.read([n for n in scene.names if self.needs(n)], where(scene.grid))
+        return scene.read(list(filter(self.needs, scene.names)), grid)
 
     def fingerprint(self, days: Iterable[Day]) -> list[object]:
         return [self._key(name) for day in days for name in self.ids_on(day)]
@@ -39,8 +42,8 @@ class BandReader(Imagery):
         return self.granules.has_scl[self.granules.date.isin(pd.to_datetime(list(days)))].all()
 
     def granule(self, name: str, outline: shapely.Geometry) -> xr.Dataset:
-        grid = self._scene(name).grid.over(outline)
-        return grid.dataset(self._read(name, lambda _: grid), {"sensor": self.study.sensor})
+        grid = self._own_grid(name).over(outline)
+        return grid.dataset(self._read(name, grid), {"sensor": self.study.sensor})
 
     def sample(self, points: pd.DataFrame, width: int) -> pd.DataFrame:
         dates = points.granule.map(self.granules.set_index("id").date)
@@ -60,13 +63,13 @@ class BandReader(Imagery):
         """The width × width pixels around each place, which `point` counts."""
         parts = []
         for point, place in enumerate(places.itertuples()):
-            square = partial(Grid.square_at, point=(place.longitude, place.latitude), width=width)
-            pixels = preprocess(
-                self._read(place.granule, square), self.study.preprocessing, self.study.sensor
-            )
-            parts.append(
-                pd.DataFrame({name: v.ravel() for name, v in pixels.items()} | {"point": point})
-            )
+            grid = self._own_grid(place.granule)
+            (row,), (column,) = grid.pixels([place.longitude], [place.latitude])
+            bands = self._read(place.granule, grid.square(row, column, width))
+            pixels = preprocess(bands, self.study.preprocessing, self.study.sensor)
+            x, y = grid.transform * (column + 0.5, row + 0.5)
+            table = pd.DataFrame({name: values.ravel() for name, values in pixels.items()})
+            parts.append(table.assign(point=point, pixel_x=x, pixel_y=y))
         return pd.concat(parts).astype(float).astype({"point": int})
 
     def _mosaic(self, day: Day, grid: Grid) -> Layers:
@@ -75,11 +78,11 @@ class BandReader(Imagery):
         # A block beside all the tiles still gets its bands, empty, from one of them.
         touching = tiles.id[shapely.intersects(footprints(tiles), grid.box)]
         newest, *older = touching[::-1] if len(touching) else tiles.id[-1:]
-        mosaic = self._read(newest, lambda _: grid)
+        mosaic = self._read(newest, grid)
         for name in older:
             if (have := self._rank(mosaic)).min() > CLOUD:
                 break
-            other = self._read(name, lambda _: grid)
+            other = self._read(name, grid)
             better = self._rank(other) > have
             first, second = _NO_MASK | mosaic, _NO_MASK | other
             shared = [n for n in mosaic | other if n in first and n in second]

@@ -29,7 +29,9 @@ from ..spectra.flags import CLOUD, FLAGS, GLINT, LAND, NO_DATA, SCUM, is_water, 
 from ..spectra.parameters import has_word, split_unit
 
 MATCHED, MATCHED_BY_DATE = "matched", "matched by date only"
-MATCHED_FATES = [MATCHED, MATCHED_BY_DATE]
+WILD = "matched, but too wild for the fit"
+MATCHED_FATES = [MATCHED, MATCHED_BY_DATE, WILD]
+PIXEL = ["pixel_x", "pixel_y"]  # its centre, in the granule's coordinates
 OUTSIDE_WINDOW = "outside the window"
 BLOCKED = {CLOUD: "cloud", SCUM: FLAGS[SCUM], LAND: "land", NO_DATA: "outside the scene"}
 _POSITION = ["longitude", "latitude"]
@@ -120,7 +122,8 @@ def reduce_windows(pixels: pd.DataFrame, width: int) -> pd.DataFrame:
     glinted = (water["flags"] == GLINT).groupby(water.point).mean() > 0.5
     clear = GLINT * glinted[enough]
     flags = clear.reindex(clear.index.union(blocked.index)).fillna(blocked).astype(int)
-    return spectra[enough].reindex(flags.index).assign(flags=flags)
+    centres = pixels.groupby("point")[PIXEL].median()
+    return spectra[enough].reindex(flags.index).assign(flags=flags).join(centres)
 
 
 def _in_order(pixels: pd.DataFrame) -> pd.DataFrame:
@@ -146,10 +149,20 @@ def matched_rows(ledger: pd.DataFrame) -> pd.DataFrame:
         )
     if "granule" in rows:
         # Copies of one spectrum on both sides of a split would inflate every score.
-        same = rows.groupby(["granule", *_POSITION], sort=False).value
-        rows = rows.assign(value=same.transform("mean"), replicates=same.transform("size"))
-        rows = rows.drop_duplicates(["granule", *_POSITION])
+        same = rows.groupby(["granule", *PIXEL], sort=False)
+        rows = rows.assign(
+            value=same.value.transform("mean"),
+            bound=same.bound.transform("mean").astype(int),  # only if all have it
+            replicates=same.value.transform("size"),
+        ).drop_duplicates(["granule", *PIXEL])
     return rows.reset_index(drop=True)
+
+
+def with_wild(ledger: pd.DataFrame, wild: pd.DataFrame) -> pd.DataFrame:
+    """Give their fate to the samples behind those rows of `matched_rows`."""
+    key = ["granule", *PIXEL] if "granule" in ledger else ["file", "line"]
+    behind = ledger.set_index(key).index.isin(wild.set_index(key).index)
+    return ledger.assign(fate=ledger.fate.mask(behind & ledger.fate.isin(MATCHED_FATES), WILD))
 
 
 def read_matchup_table(

@@ -38,7 +38,8 @@ SAMPLE_ERROR = 0.3  # of one sample about that
 SLOPE_DOUBT = 0.5
 MISTAKEN_UNIT = 20  # times the global model's level, or that share of it
 # With fewer than these, the global model's errors fill in for those that the samples cannot show.
-ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 30, 8
+ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 100, 20
+FITTED_TERMS = 3  # the level, the slope and the network's weight
 
 
 def global_network(card: Card, bands: Bands) -> FittedNetwork | None:
@@ -146,11 +147,14 @@ class ChlaRegressor(Model):
         tags.target_tags.positive_only = True
         return tags
 
-    def fit(self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None, bounds: ArrayLike = 0
+    ) -> Self:
         """Train on corrected reflectance `X` and the measured values `y`.
 
         `groups`, such as dates or sites, name the rows that share their errors. Nearby dates count
-        as one group.
+        as one group. `bounds` is -1 where a value only says "about this or less", as half of a
+        detection limit does, and 1 where it says "this or more".
         """
         bands, y = self._training_data(X, y)
         if (y <= 0).any():
@@ -158,34 +162,28 @@ class ChlaRegressor(Model):
         if self.prior not in ("global", None):
             raise ChlaError(f'The prior is "global" or None, not {self.prior!r}.')
         with one_blas_thread():
-            return self._fit(bands, np.log10(y), group_codes(groups, len(y)))
+            return self._fit(bands, np.log10(y), group_codes(groups, len(y)), bounds)
 
-    def _fit(self, bands: Bands, logs: np.ndarray, codes: np.ndarray) -> Self:
-        base = global_network(self.card_, bands) if self.prior else None
-        if base:
+    def _fit(self, bands: Bands, logs: np.ndarray, codes: np.ndarray, bounds: ArrayLike) -> Self:
+        base, errors, used = sifted(self.card_, self.prior, bands, logs, bounds)
+        if self.prior and global_network(self.card_, bands):
             self.card_ = self.card_.model_copy(update={"credit": global_model().card_.credit})
-        else:
-            base = best_line(bands, logs, self.card_.sensor)
-        errors = logs - base.logs(bands)
-        used = _sound_rows(logs, errors)
-        self.tuning_: dict[str, float] = {"level": 0, "slope": 0, "network": 0}
-        self.predictor_ = base
-        if used.any():
-            rows = {name: band[used] for name, band in bands.items()}
-            self.predictor_ = self._corrected(
-                base, rows, errors[used], pd.factorize(codes[used])[0]
-            )
-        return self
-
-    def _corrected(
-        self, base: FittedNetwork, bands: Bands, errors: np.ndarray, codes: np.ndarray
-    ) -> FittedNetwork:
-        if abs(mean := errors.mean()) > np.log10(MISTAKEN_UNIT):
+        measured = errors[used & np.equal(bounds, 0)]
+        if measured.size and abs(mean := measured.mean()) > np.log10(MISTAKEN_UNIT):
             raise ChlaError(
                 f"The samples are {10**mean:.2g} times what the global model reads in "
                 f'{self.card_.unit}. If their unit is another, state it, as in file_unit = "mg/L". '
                 'If they are right, set prior = "none" under [training], or pass prior=None.'
             )
+        self.tuning_: dict[str, float] = {"network": 0}
+        rows = {name: band[used] for name, band in bands.items()}
+        self.predictor_ = self._corrected(base, rows, errors[used], pd.factorize(codes[used])[0])
+        return self
+
+    def _corrected(
+        self, base: FittedNetwork, bands: Bands, errors: np.ndarray, codes: np.ndarray
+    ) -> FittedNetwork:
+        mean = errors.mean()
         # Some lakes are far off, so samples that agree on a large bias are believed.
         doubt = np.sqrt(LAKE_BIAS**2 + mean**2 * max(0, 1 - 2 / len(errors)))
         level = _shrunk_slope(np.ones(len(errors)), errors, codes, doubt)
@@ -267,12 +265,17 @@ def _out_of_fold(candidates: np.ndarray, z: np.ndarray, held_out: np.ndarray) ->
     return total / held_out.sum(axis=0)
 
 
-def _sound_rows(logs: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Neither a detection limit, which a fifth or more of the rows share, nor a wild value."""
-    _, which, counts = np.unique(logs, return_inverse=True, return_counts=True)
-    measured = counts[which] < max(3, len(logs) / 5)
-    gaps = abs(errors - pd.Series(errors[measured]).median())
-    return measured & (gaps < max(3 * SAMPLE_ERROR, 8 * pd.Series(gaps[measured]).median()))
+def sifted(
+    card: Card, prior: str | None, bands: Bands, logs: np.ndarray, bounds: ArrayLike
+) -> tuple[FittedNetwork, np.ndarray, np.ndarray]:
+    """The base, each row's log error from it, and whether that is tame enough to learn from."""
+    base = (prior and global_network(card, bands)) or best_line(bands, logs, card.sensor)
+    errors, side = logs - base.logs(bands), np.broadcast_to(bounds, logs.shape)
+    # A bound that the measured rows already keep to teaches nothing more.
+    usual = np.median(errors[side == 0]) if (side == 0).any() else 0.0
+    errors = np.where(side * (usual - errors) > 0, usual, errors)
+    gaps = abs(errors - np.median(errors))
+    return base, errors, gaps < max(3 * SAMPLE_ERROR, 8 * np.median(gaps))
 
 
 def _shrunk_slope(x: np.ndarray, y: np.ndarray, codes: np.ndarray, doubt: float = 0) -> float:
@@ -331,8 +334,10 @@ def _joined(
 def _with_intervals(
     fitted: FittedNetwork, bands: Bands, logs: np.ndarray, errors: np.ndarray, codes: np.ndarray
 ) -> FittedNetwork:
-    """From the held-out estimates and their errors."""
-    own_share = min(len(logs) / ROWS_FOR_INTERVALS, (codes.max() + 1) / GROUPS_FOR_INTERVALS)
+    """From the held-out estimates and their errors, widened for the terms that saw every row."""
+    groups = codes.max() + 1
+    errors = errors * (1 + FITTED_TERMS / groups)
+    own_share = min(len(logs) / ROWS_FOR_INTERVALS, groups / GROUPS_FOR_INTERVALS)
     if own_share < 1:
         own, usual = round(200 * own_share), global_model().predictor_.residuals
         return fitted.changed(
@@ -356,6 +361,9 @@ def from_json(text: str | bytes, source: str = "The model") -> Model:
     parameters = dict(stored.parameters)
     if stored.format == 1 and stored.kind == "ChlaRegressor":
         parameters["prior"] = None  # there was no global model
+    if stored.format <= 3 and stored.kind == "ChlaRegressor":
+        card = stored.card.model_copy(update={"may_miss_blooms": True})
+        stored = stored.model_copy(update={"card": card})
     return _KINDS[stored.kind](**parameters, card=stored.card).restore(stored)
 
 

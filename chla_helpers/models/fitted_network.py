@@ -22,6 +22,7 @@ STRETCHES = 6
 EVEN_ROWS = 4  # the weight, in rows, of the belief that one width fits all
 
 FADES_OVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
+HALF_LOG_ODDS = float(np.log(0.95 / 0.05)) / 2
 LN_10 = float(np.log(10))
 Array = Annotated[
     np.ndarray,
@@ -225,6 +226,21 @@ class FittedNetwork(Section):
             below = np.where(logs > self.beyond.highest, np.maximum(below, from_top), below)
             above = above + outside * np.maximum(global_above - above, 0.0)
         return estimate * np.exp(below * LN_10), estimate * np.exp(above * LN_10)
+
+
+def chance_of(threshold: float, estimate: Band, low: Band, high: Band) -> Band:
+    """That the truth reaches the threshold: on each side, a logistic curve through the interval."""
+    if not threshold > 0:
+        raise ChlaError(f"A threshold is above zero, so not {threshold}.")
+    least = threshold / 1000  # the paper's recipe can reach zero
+    middle = np.maximum(estimate, least)
+    end = np.maximum(np.where(middle < threshold, high, low), least)
+    return chance_within(np.log(middle / threshold), abs(np.log(end / middle)))
+
+
+def chance_within(lead: Band, reach: Band) -> Band:
+    """That a lead is real, if errors stay within `reach` of it nine times in ten."""
+    return 0.5 + 0.5 * np.tanh(lead / (reach + 1e-6) * HALF_LOG_ODDS)
 
 
 def _without_zeros(matrix: np.ndarray, columns: list[Band]) -> tuple[np.ndarray, Band]:

@@ -23,7 +23,7 @@ from ..core.storage import digest, write_bytes
 from ..spectra.bands import POSSIBLE_REFLECTANCE, Bands, bands_in, require_bands
 from ..spectra.features import without_subtraction
 from .backprop import tensorflow
-from .fitted_network import LN_10, Array, FittedNetwork
+from .fitted_network import LN_10, Array, FittedNetwork, chance_of
 from .network import chunks
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ NOT_VALIDATED = "This model has not been validated."
 STATED_FIELDS = {"parameter", "unit", "sensor", "preprocessing", "simulated"}
 NO_CARD = "It was given no card, so it is taken to estimate Chl-a in µg/L."
 
-FORMAT = 4  # earlier formats are the same without some of the fields that have a default
+FORMAT = 5  # earlier formats are the same without some of the fields that have a default
 
 Rows: TypeAlias = pd.DataFrame | np.ndarray
 
@@ -65,6 +65,8 @@ class Card(Section):
         West, south, east and north of the samples. A map elsewhere does not get the verdict.
     credit : str
         Names the data behind the global model, wherever that is used.
+    may_miss_blooms : bool
+        True of a `ChlaRegressor` of format 3 or earlier, which never calls water "unlikely".
 
     Examples
     --------
@@ -84,6 +86,7 @@ class Card(Section):
     trained_until: date | None = None
     trained_in: list[float] | None = None
     credit: str = ""
+    may_miss_blooms: bool = False
 
     def verdict_at(self, bounds: Sequence[float]) -> str:
         """For a map with these edges in degrees."""
@@ -112,7 +115,7 @@ def card_for(X: object, stated: Card | Mapping[str, Any] | None) -> Card:
 
 
 class StoredModel(Section):
-    format: Literal[1, 2, 3, 4] = 4
+    format: Literal[1, 2, 3, 4, 5] = 5
     kind: Literal["BPRegressor", "ChlaRegressor", "GlobalModel"]
     parameters: dict[str, Any]
     columns: list[str] | int  # their names, or just how many there were
@@ -237,6 +240,24 @@ class Model(RegressorMixin, BaseEstimator):
         """
         distance = self._apply(X, FittedNetwork.distance)
         return self.predictor_.interval(self.predict(X), distance, level)
+
+    def predict_chance(self, X: Rows, threshold: float) -> np.ndarray:
+        """The chance that a sample at each row would reach `threshold`.
+
+        Parameters
+        ----------
+        X : pandas.DataFrame or array
+            As for `predict`.
+        threshold : float
+            In the card's unit.
+
+        Returns
+        -------
+        numpy.ndarray
+            From 0 to 1. It is 0.05 where the 90% interval ends at the threshold, and 0.95 where it
+            starts there.
+        """
+        return chance_of(threshold, self.predict(X), *self.predict_interval(X))
 
     def unfamiliar(self, X: Rows) -> np.ndarray:
         """Find the spectra that are unlike the training set.

@@ -21,7 +21,7 @@ from ..field.samples import POSITION
 from ..imagery.grids import Zones
 from ..imagery.source import PREVIEW_PIXELS, Imagery
 from ..imagery.survey import DATES_AT_ONCE, survey, water_seen
-from ..matchups.matching import MATCHED_FATES, match, matched_rows
+from ..matchups.matching import MATCHED_FATES, match, matched_rows, with_wild
 from ..spectra.parameters import default_threshold, is_chlorophyll
 from .inputs import Files, Inputs
 from .workspace import (
@@ -241,6 +241,12 @@ class Study:
         pandas.DataFrame
             Every row, with its `fate` in words and, if matched, its spectrum.
         """
+        ledger = self._joined()
+        if self.settings.frozen or not self.has_matchups():
+            return ledger
+        return with_wild(ledger, self.training.wild())
+
+    def _joined(self) -> pd.DataFrame:
         if self.settings.matchup_table:
             return self.inputs.ready_made_ledger()
         rows, imagery = self.inputs.sample_rows(), self.imagery
@@ -254,7 +260,7 @@ class Study:
 
     def has_matchups(self) -> bool:
         """Whether the satellite saw any sample."""
-        return self.settings.has_samples and bool(self.ledger().fate.isin(MATCHED_FATES).any())
+        return self.settings.has_samples and bool(self._joined().fate.isin(MATCHED_FATES).any())
 
     def matchups(self) -> pd.DataFrame:
         """The samples that the satellite saw.
@@ -264,7 +270,7 @@ class Study:
         pandas.DataFrame
             The ledger's matched rows, with replicates in one pixel averaged.
         """
-        return matched_rows(self.ledger())
+        return matched_rows(self._joined())
 
     def training_data(self) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
         """The matchups as a model takes them. Give that model `card=study.training.card`.
@@ -310,7 +316,7 @@ class Study:
         """
         from .training import unseen_matchups
 
-        ledger = self.ledger() if self.settings.has_samples else None
+        ledger = self._joined() if self.settings.has_samples else None
         return unseen_matchups(self.model(), ledger, self.settings.frozen)
 
     def mapper(self, model: "Model | None" = None) -> "Mapper":

@@ -12,7 +12,7 @@ from ..evaluation.baselines import climatology
 from ..evaluation.validation import Validation, learning_curve, validate
 from ..matchups.matching import MATCHED_FATES, matched_rows
 from ..models.bp import BPRegressor
-from ..models.ensemble import ChlaRegressor, from_json, global_network
+from ..models.ensemble import ChlaRegressor, from_json, global_network, sifted
 from ..models.regressor import STATED_FIELDS, Card, GlobalModel, Model
 from ..models.splits import held_out_share
 from ..spectra.bands import bands_in
@@ -53,6 +53,21 @@ class Trainer:
         budget = training.model_dump(include={"hidden", "epochs", "pop_size", "steps"})
         return BPRegressor(random_state=training.seed, card=self.card, **budget)
 
+    def wild(self) -> pd.DataFrame:
+        """The matchups that the model's fit leaves out."""
+        rows, model = self.matchups, self.estimator()
+        if not isinstance(model, ChlaRegressor) or not self._can_fit():
+            return rows[:0]
+        bands = {band: rows[band].to_numpy(float) for band in bands_in(rows)}
+        logs = np.log10(rows.value.to_numpy())
+        return rows[~sifted(self.card, model.prior, bands, logs, rows.bound)[2]]
+
+    def _can_fit(self) -> bool:
+        """One sample is enough to move the global model."""
+        prior = getattr(self.estimator(), "prior", None)
+        adapts = prior and global_network(self.card, self.matchups)
+        return bool(adapts) or len(self.matchups) >= FEWEST_MATCHUPS
+
     def climatology(self) -> np.ndarray | None:
         """Each matchup's usual value. A held-out station is a new one, so only seasons count."""
         by_station = self.settings.training.hold_out != "station"
@@ -67,6 +82,7 @@ class Trainer:
             f"{training.hold_out}s",
             training.seed,
             self.settings.bloom_threshold,
+            self.matchups.bound,
         ]
 
         def make() -> Validation:
@@ -82,7 +98,7 @@ class Trainer:
         estimator = self.estimator()
         return [
             self.data(),
-            self.matchups[["station", "date"]],
+            self.matchups[["station", "date", "bound"]],
             type(estimator).__name__,
             estimator.get_params(),
         ]
@@ -104,8 +120,7 @@ class Trainer:
 
     def _fit(self, model: Model) -> Model:
         X, y, groups = self.data()
-        adapts = isinstance(model, ChlaRegressor) and model.prior and global_network(self.card, X)
-        if len(y) < FEWEST_MATCHUPS and not adapts:
+        if not self._can_fit():
             raise ChlaError(
                 f"{len(y)} matchups cannot train a model. See why in the ledger (notebook 03)."
             )
@@ -113,7 +128,7 @@ class Trainer:
             test = held_out_share(len(y), self.settings.training.seed)
             model.fit(X[~test], y[~test]).calibrate(X[test], y[test])
         else:
-            model.fit(X, y, groups)
+            model.fit(X, y, groups, self.matchups.bound.to_numpy())
         verdict = {"verdict": self.validation.verdict, "useful": self.validation.useful}
         verdict["trained_until"] = self.matchups.date.max().date()
         places = self.matchups[["longitude", "latitude"]].dropna()

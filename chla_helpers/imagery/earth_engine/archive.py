@@ -234,7 +234,8 @@ class EarthEngineImagery(Imagery):
 
         def one(piece: pd.DataFrame) -> pd.DataFrame:
             found = self.cache.table("pixels", key(piece), lambda: self._sample(piece))
-            return found.assign(point=piece.point.to_numpy())
+            places = piece[["point", "x", "y"]].rename(columns={"x": "pixel_x", "y": "pixel_y"})
+            return found.join(places.reset_index(drop=True))
 
         if missing := [piece for piece in pieces if not self.cache.has("pixels", key(piece))]:
             wanted = pd.concat(missing).granule
