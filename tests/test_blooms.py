@@ -141,13 +141,11 @@ def test_more_chlorophyll_never_lowers_the_risk_or_the_bloom_area(
     assert (np.diff(series.bloom_km2) >= 0).all()
 
 
-def test_days_old_counts_from_today_and_a_series_keeps_its_own_threshold(tmp_path):
+def test_days_old_counts_from_today(tmp_path):
     study = lake.study_of(tmp_path, [scene()])
     series = ch.zone_series(study.mapper(), study.zones(), study.imagery.days, 15, 0.2)
-    assert ch.bloom_risk(series, 15, today=date(2024, 7, 1)).days_old.iloc[0] == 396
+    assert ch.bloom_risk(series, today=date(2024, 7, 1)).days_old.iloc[0] == 396
     assert ch.bloom_risk(series).days_old.iloc[0] == (date.today() - date(2023, 6, 1)).days
-    with pytest.raises(ch.ChlaError, match="made with a threshold of 15"):
-        ch.bloom_risk(series, 30)
 
 
 def test_another_parameter_has_no_bloom_and_no_algae_green(tmp_path):

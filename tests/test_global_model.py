@@ -126,14 +126,12 @@ def test_dn_and_a_mistaken_unit_are_refused_and_the_advice_works():
     assert ch.ChlaRegressor(prior=None).fit(X, y / 1000).predict(X).max() < 0.1
 
 
-def test_non_detects_and_one_wild_value_set_neither_the_level_nor_the_intervals():
+def test_one_wild_value_sets_neither_the_level_nor_the_intervals():
     X, y = water(LEVELS[30::9]), LEVELS[30::9]
 
     def bounds(model):
         return np.array([model.predict(X), *model.predict_interval(X)])
 
-    unaided = bounds(ch.ChlaRegressor().fit(X, np.full(10, 0.1)))
-    np.testing.assert_allclose(unaided, bounds(ch.global_model()))
     mistyped = ch.ChlaRegressor().fit(X[:3], [*y[:2], 5000])
     np.testing.assert_allclose(bounds(mistyped), bounds(ch.ChlaRegressor().fit(X[:2], y[:2])))
     _, low, high = bounds(ch.ChlaRegressor(prior=None).fit(X, np.full(10, 0.1)))

@@ -26,6 +26,7 @@ from ..imagery.survey import latest_clear
 from ..maps.layers import bands_of
 from ..maps.mapping import earlier_map, map_scene
 from ..maps.series import row_of_map
+from ..maps.states import in_words
 from ..models.regressor import Model
 from ..plots.maps import map_grid, shared_scale
 from ..plots.style import limits_of, log_norm, rendered
@@ -135,6 +136,8 @@ def _answer(
         level += f"{rounded(row.estimate)} {row.unit}"
         level += f" ({rounded(row.low)} to {rounded(row.high)}). " if row.high > 0 else ". "
     against = f" at {threshold:g} {row.unit}" if threshold else ""
+    if row.chance >= 0:
+        level += f"The chance that a sample would reach the threshold is {in_words(row.chance)}. "
     return f"{level}State{against}: {row.state}, since {row.reason}."
 
 

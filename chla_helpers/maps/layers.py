@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..core.errors import ChlaError
 from ..imagery.source import Day, Layers, Scenes, summed
+from ..models.fitted_network import chance_of
 from ..models.network import chunks
 from ..models.regressor import Model
 from ..spectra import flags as flag
@@ -19,7 +20,8 @@ from ..spectra.parameters import conversion, is_chlorophyll
 # A bottom or mud passes for this much Chl-a, in µg/L, or more.
 BOTTOM_READS = 10
 
-BOUNDS = ["estimate", "low", "high"]
+AVERAGED = ["estimate", "low", "high", "chance"]
+LIKELY = 0.8
 TRACE = 0.01  # of a zone's water: too little to matter
 # Of the water seen. A smaller part need not be like the rest: glint spares a river's clear side.
 LEAST_OPEN = 0.5
@@ -118,35 +120,29 @@ def composite_layers(
     return {"estimate": estimate, "dates": count, "flags": flags}
 
 
-def layers_to_sum(
-    layers: Layers, near: Callable[[Band], Band], threshold: float
-) -> dict[str, Band]:
+def layers_to_sum(layers: Layers, near: Callable[[Band], Band], threshold: float) -> Layers:
     flags = layers["flags"]
     water, is_open, scum = flag.is_water(flags), flag.is_open(flags), flags == flag.SCUM
-    unfamiliar = (
-        has(flags, flag.UNFAMILIAR) | has(flags, flag.NOT_POSITIVE) | has(flags, flag.CLAMPED)
-    )
-
-    def reaches(name: str) -> Band:
-        values = np.where(water, layers[name if name in layers else "estimate"], 0.0)
-        return values >= threshold
-
-    high = reaches("estimate")
-    # A shore only makes water read higher, so a low reading there still shows calm.
-    unread = unfamiliar | flag.has(flags, flag.GLINT) | flag.has(flags, flag.BOTTOM)
+    odd = has(flags, flag.UNFAMILIAR) | has(flags, flag.NOT_POSITIVE) | has(flags, flag.CLAMPED)
+    glint, bottom = has(flags, flag.GLINT), has(flags, flag.BOTTOM)
+    high = np.where(water, layers["estimate"], 0.0) >= threshold
+    likely: Band = False
+    if "low" in layers:
+        chance = chance_of(threshold, layers["estimate"], layers["low"], layers["high"])
+        layers, likely = layers | {"chance": chance}, np.where(water, chance, 0.0) >= LIKELY
     return _to_average(layers, water, is_open) | {
         "data": flags != flag.NO_DATA,
         "cloud": flags == flag.CLOUD,
         "scum": scum,
         "open_scum": scum & ~near(flags == flag.LAND),  # at the shore it may be reeds
-        "flagged": unfamiliar,
-        "glint": flag.has(flags, flag.GLINT),
-        "bottom": flag.has(flags, flag.BOTTOM),
-        "readable": water & ~unread,
+        "flagged": odd,
+        "glint": glint,
+        "bottom": bottom,
+        # A shore only makes water read higher, so a low reading there still shows calm.
+        "readable": water & ~(odd | glint | bottom),
         "reads_high": high,
-        "bloom": np.where(is_open, high, False),
-        "flagged_bloom": np.where(is_open & unfamiliar, high, False),
-        "sure": np.where(is_open, reaches("low"), False),
+        "bloom": is_open & high,
+        "likely": is_open & likely,
     }
 
 
@@ -164,7 +160,7 @@ def _to_average(
     return masks | {
         f"{where}_{prefix}{name}": np.where(mask, np.maximum(layers[name], 0.0), 0.0)
         for where, mask in masks.items()
-        for name in BOUNDS
+        for name in AVERAGED
         if name in layers
     }
 
@@ -173,7 +169,7 @@ def means_of(sums: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
     """Of the open water or, where there is too little of that, of all the water."""
 
     def over(where: str) -> pd.DataFrame:
-        columns = [f"{where}_{prefix}{name}" for name in BOUNDS]
-        return sums.reindex(columns=columns).set_axis(BOUNDS, axis=1).div(sums[where], axis=0)
+        columns = [f"{where}_{prefix}{name}" for name in AVERAGED]
+        return sums.reindex(columns=columns).set_axis(AVERAGED, axis=1).div(sums[where], axis=0)
 
     return over("open").where(sums.open >= LEAST_OPEN * sums.water, over("water"))

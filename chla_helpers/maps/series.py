@@ -16,9 +16,10 @@ from ..field.records import by_season
 from ..imagery.grids import Grid, Zones, footprints
 from ..imagery.source import Day
 from ..imagery.survey import overcast
+from ..models.fitted_network import chance_within
 from ..models.regressor import Card
 from ..spectra.parameters import is_chlorophyll
-from .layers import LEAST_OPEN, TRACE, layers_to_sum, means_of
+from .layers import LEAST_OPEN, LIKELY, TRACE, layers_to_sum, means_of
 from .mapping import Mapper
 from .states import (
     CLEAR,
@@ -34,9 +35,8 @@ from .states import (
 
 NO_THRESHOLD = 1e30  # which nothing reaches; Earth Engine takes no infinity
 _COUNTS = ["data", "cloud", "water", "open", "scum", "open_scum", "flagged", "glint", "bottom"]
-_COUNTS += ["readable", "reads_high", "bloom", "flagged_bloom", "sure"]
+_COUNTS += ["readable", "reads_high", "bloom", "likely"]
 
-RISE, FALL = "a rise beyond the model's error", "a fall beyond the model's error"
 UNDER_SCUM = "scum on one of the dates has no value to compare"
 
 
@@ -67,14 +67,13 @@ def zone_series(
     -------
     pandas.DataFrame
         A row for each date, kind and zone. `state` is "bloom" (for other parameters
-        "exceedance"), "possible", "unlikely" or "cannot tell", with its `reason`. `estimate`, `low`
-        and `high` are means over what `rests_on` names, and a `lower_bound` if there is scum.
-        `bloom_km2` and `bloom_share` count the open water that reaches the threshold, and for Chl-a
-        also scum. `flagged_bloom_km2` is the part of that which is scum or unlike the training
-        set, and `doubtful_km2` is other water that reaches it. `clear_share` is the share of the
-        water, `water_km2`, that was seen; a date is `hidden` if cloud or missing data left nothing
-        to tell. The rest are scum_km2, flagged_share, status,
-        parameter, unit and threshold.
+        "exceedance"), "possible", "unlikely" or "cannot tell", with its `reason`. `chance` is that
+        of a sample from a random spot reaching the threshold. It, `estimate`, `low` and `high` are
+        means over what `rests_on` names; with scum, the last three are a `lower_bound`.
+        `bloom_km2` and `bloom_share` count the open water that reads over the threshold, and for
+        Chl-a also `scum_km2`. `clear_share` is the share of the water, `water_km2`, that was seen.
+        A date is `hidden` if cloud, missing data or a low sun left nothing to tell. The rest are
+        flagged_share, status, parameter, unit and threshold.
     """
     wanted, card, granules = pd.to_datetime(list(days)), mapper.model.card_, mapper.imagery.granules
     index = pd.MultiIndex.from_tuples(
@@ -123,18 +122,21 @@ def _rows(
     clear = sums.water + sums.scum
     clear_share = clear / sums.extent.clip(lower=1)
     enough, means = (clear_share >= min_clear_share) & ~sums.low_sun, means_of(sums)
+    on_open_water = sums.open >= LEAST_OPEN * sums.water
     scum = sums.scum * is_chlorophyll(card.parameter)
+    # A sample of scum would reach any threshold.
+    under_scum = (scum / (sums.open.where(on_open_water, sums.water) + scum)).fillna(0)
+    chance = (means.chance * (1 - under_scum) + under_scum).mask(under_scum == 1, 1.0)
     table = means.assign(
+        chance=chance if threshold else np.nan,
         bloom_km2=(sums.bloom + scum) * km2,
         bloom_share=(sums.bloom + scum) / (sums.open + sums.scum).clip(lower=1),
-        flagged_bloom_km2=(sums.flagged_bloom + scum) * km2,
-        doubtful_km2=(sums.reads_high - sums.bloom) * km2,
         scum_km2=sums.scum * km2,
         flagged_share=sums.flagged / clear,
-        rests_on=np.where(sums.open >= LEAST_OPEN * sums.water, "open water", "doubtful water"),
+        rests_on=np.where(on_open_water, "open water", "doubtful water"),
     ).where(enough)
     return table.assign(
-        **states_of(sums, means.high, min_clear_share, threshold, card.parameter),
+        **states_of(sums.assign(chance=chance), card, min_clear_share, threshold),
         lower_bound=enough & (scum > TRACE * clear),
         clear_share=clear_share,
         water_km2=(sums.extent * km2).where(sums.data > 0),
@@ -245,8 +247,8 @@ def changes(
     Returns
     -------
     pandas.DataFrame
-        By zone, from and to: shared_clear, before, after, change_percent and finding, which says
-        whether the change is beyond the model's error.
+        By zone, from and to: shared_clear, before, after, change_percent, rise_chance (that the
+        truth rose) and finding, which puts that in words.
     """
     if series.date.nunique() < 2:
         raise ChlaError("A change needs a series of two dates or more.")
@@ -270,25 +272,30 @@ def changes(
             scum = sums.scum > TRACE * (sums.water + sums.scum)
             compared = (share >= min_clear_share) & ~scum
             first, second = (means_of(sums, when).where(compared) for when in ("before_", "after_"))
+            rise = _chance_of_rise(first, second)
+            findings = {
+                UNDER_SCUM: scum,
+                TOO_FEW: first.estimate.isna(),
+                "the model has no errors to go by": rise.isna(),
+                "likely a rise": rise >= LIKELY,
+                "likely a fall": rise <= 1 - LIKELY,
+            }
             part = part.assign(
                 shared_clear=share,
                 before=first.estimate,
                 after=second.estimate,
                 change_percent=100 * (second.estimate / first.estimate - 1),
-                finding=np.where(scum, UNDER_SCUM, _findings(first, second)),
+                rise_chance=rise,
+                finding=np.select(list(findings.values()), list(findings), "no clear change"),
             )
         parts.append(part.loc[which])
-    columns = ["zone", "from", "to", "shared_clear", "before", "after", "change_percent", "finding"]
+    columns = ["zone", "from", "to", "shared_clear", "before", "after", "change_percent"]
+    columns += ["rise_chance", "finding"]
     return pd.concat(parts).reset_index().reindex(columns=columns).set_index(columns[:3])
 
 
-def _findings(before: pd.DataFrame, after: pd.DataFrame) -> np.ndarray:
-    """The two dates' errors are independent, so their intervals add in quadrature."""
-    change = after.estimate - before.estimate
-    findings = {
-        TOO_FEW: change.isna(),
-        "the model has no intervals to judge by": before.low.isna(),
-        RISE: change > np.hypot(after.estimate - after.low, before.high - before.estimate),
-        FALL: -change > np.hypot(before.estimate - before.low, after.high - after.estimate),
-    }
-    return np.select(list(findings.values()), list(findings), "within the model's error")
+def _chance_of_rise(before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+    """The two dates' errors are taken as independent, so they add in quadrature."""
+    # The paper's recipe can give an interval that starts at zero.
+    spans = (np.log(each.high / each.low.clip(each.high / 100)) / 2 for each in (before, after))
+    return chance_within(np.log(after.estimate / before.estimate), np.hypot(*spans))

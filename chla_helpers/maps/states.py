@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import ChlaError
+from ..models.regressor import Card
 from ..spectra.parameters import is_chlorophyll
 from .layers import TRACE
 from .mapping import LOW_SUN
@@ -14,6 +15,7 @@ POSSIBLE, UNLIKELY, CANNOT_TELL = "possible", "unlikely", "cannot tell"
 CLEAR, NO_SCENE, TOO_FEW = "clear", "no scene", "too few clear pixels"
 OUTSIDE, SUN_TOO_LOW = "outside the scenes", "sun too low"
 BLOOM_SHARE, MOST = 0.1, 0.5
+CALM = 0.1  # the highest chance that is "unlikely"
 ZONE = ["kind", "zone"]
 
 EARLIER_DATES = 12
@@ -58,50 +60,58 @@ def with_extent(sums: pd.DataFrame, depth: int) -> pd.DataFrame:
 
 
 def states_of(
-    sums: pd.DataFrame,
-    mean_high: pd.Series,
-    min_clear_share: float,
-    threshold: float | None,
-    parameter: str,
+    sums: pd.DataFrame, card: Card, min_clear_share: float, threshold: float | None
 ) -> pd.DataFrame:
     """`state` and `reason`, from the first rule that holds, and whether the place was `hidden`."""
-    bloom, algae, extent = bloom_word(parameter), is_chlorophyll(parameter), sums.extent
     # Shares are of no less than this, so that a few pixels between clouds raise no alarm.
-    least = (min_clear_share * extent).clip(lower=1)
+    least = (min_clear_share * sums.extent).clip(lower=1)
     seen, is_open = (np.maximum(sums[where] + sums.scum, least) for where in ("water", "open"))
-    gone = sums.gone > 0
-    hidden = sums.low_sun | (~gone & (extent > 0) & (sums.water + sums.scum <= MOST * extent))
-    doubts = {
-        "most of the water is in sun glint": sums.glint,
-        "most of the water may show its bottom, or mud": sums.bottom,
-        "most of the water is unlike the model's training set": sums.flagged,
-    }
-    doubts = {why: pixels > MOST * extent for why, pixels in doubts.items()}
-    doubts["much of the water has turned to land or plants since its last clear view"] = gone
-    rules = [
-        (CANNOT_TELL, LOW_SUN, sums.low_sun),
-        (bloom, "scum or floating plants lie offshore", algae & (sums.open_scum > TRACE * seen)),
-        (bloom, "the open water is surely over the threshold", sums.sure >= BLOOM_SHARE * is_open),
-        (POSSIBLE, "some open water reads over the threshold", sums.bloom > TRACE * is_open),
-        (
-            POSSIBLE,
-            "doubtful water reads over the threshold",
-            sums.reads_high >= BLOOM_SHARE * seen,
+    half, gone, algae = MOST * sums.extent, sums.gone > 0, is_chlorophyll(card.parameter)
+    hidden = sums.low_sun | (~gone & (half > 0) & (sums.water + sums.scum <= half))
+    unfit = {LOW_SUN: sums.low_sun}
+    strong_signs = {
+        "scum or floating plants lie offshore": algae & (sums.open_scum > TRACE * seen),
+        "a tenth or more of the open water is likely over the threshold": (
+            sums.likely >= BLOOM_SHARE * is_open
         ),
-        (POSSIBLE, "scum or plants lie along the shore", algae & (sums.scum > TRACE * seen)),
-        (CANNOT_TELL, "most of the water is under cloud or ice, or outside the scene", hidden),
-        (CANNOT_TELL, "the study sets no bloom_threshold", threshold is None),
-        *((CANNOT_TELL, why, holds) for why, holds in doubts.items()),
-        (CANNOT_TELL, "too little water can be read", sums.readable <= MOST * extent),
-        (POSSIBLE, "the model's range reaches the threshold", mean_high >= (threshold or 0)),
-        (UNLIKELY, "most of the water is seen, familiar and low", True),
+    }
+    weak_signs = {
+        "some open water reads over the threshold": sums.bloom > TRACE * is_open,
+        "doubtful water reads over the threshold": sums.reads_high >= BLOOM_SHARE * seen,
+        "scum or plants lie along the shore": algae & (sums.scum > TRACE * seen),
+    }
+    doubts = {
+        "most of the water is under cloud or ice, or outside the scene": hidden,
+        "much of the water has turned to land or plants since its last clear view": gone,
+        "the study sets no bloom_threshold": threshold is None,
+        "most of the water is in sun glint": sums.glint > half,
+        "most of the water may show its bottom, or mud": sums.bottom > half,
+        "most of the water is unlike the model's training set": sums.flagged > half,
+        "too little water can be read": sums.readable <= half,
+        "the model has no errors to go by": sums.chance.isna(),
+        "this older model can miss blooms, so train it again": card.may_miss_blooms,
+    }
+    rules = [
+        (CANNOT_TELL, unfit),
+        (bloom_word(card.parameter), strong_signs),
+        (POSSIBLE, weak_signs),
+        (CANNOT_TELL, doubts),
+        (UNLIKELY, {"most of the water is seen, familiar and low": sums.chance <= CALM}),
+        (POSSIBLE, {"it reads under the threshold, but within the model's error of it": True}),
     ]
-    states, reasons, holds = zip(*rules, strict=True)
+    states, reasons, holds = zip(
+        *((state, why, holds) for state, tests in rules for why, holds in tests.items()),
+        strict=True,
+    )
     state, reason = (np.select(holds, words, "") for words in (states, reasons))
-    doubt = np.select(list(doubts.values()), [f", but {why}" for why in doubts], "")
-    reason = np.where(state == CANNOT_TELL, reason, np.char.add(reason, doubt))
     found = {"state": state, "reason": reason, "hidden": hidden & (state == CANNOT_TELL)}
     return pd.DataFrame(found, sums.index)
+
+
+def in_words(chance: float) -> str:
+    """Such as "about 9 in 10"."""
+    tenths = round(10 * chance)
+    return {0: "under 1 in 10", 10: "over 9 in 10"}.get(tenths, f"about {tenths} in 10")
 
 
 def in_bloom(series: pd.DataFrame) -> pd.Series:
@@ -119,10 +129,8 @@ def in_bloom(series: pd.DataFrame) -> pd.Series:
     return series.state == series.parameter.map(bloom_word)
 
 
-def bloom_risk(
-    series: pd.DataFrame, threshold: float | None = None, today: date | None = None
-) -> pd.DataFrame:
-    """Rank a series' areas and points by their latest states, the gravest first.
+def bloom_risk(series: pd.DataFrame, *, today: date | None = None) -> pd.DataFrame:
+    """Rank a series' areas and points by their latest states, and then by their chances.
 
     Dates on which cloud hid most of a place, and nothing else showed, are passed over.
 
@@ -130,24 +138,16 @@ def bloom_risk(
     ----------
     series : pandas.DataFrame
         From `zone_series`.
-    threshold : float, optional
-        Only a check: the series brings its own, and a different one is an error.
     today : date, optional
         What `days_old` counts from; later dates are ignored. By default the real today.
 
     Returns
     -------
     pandas.DataFrame
-        By place: risk (a `state` of the series), reason, date, days_old, and that date's figures.
+        By place: risk (a `state` of the series), chance, reason, date, days_old and other figures.
     """
     if missing := {"threshold", "state", "reason"} - set(series):
         raise ChlaError(f"The series has no {min(missing)} column. Run zone_series again.")
-    own = series.threshold.iloc[0]
-    if threshold not in (None, own):
-        raise ChlaError(
-            f"The series was made with a threshold of {own}, not {threshold:g}. "
-            "Run zone_series again with the new one."
-        )
     now, place = pd.Timestamp(today or date.today()), ["kind", "zone"]
     # A stored series may lack the column.
     hidden = series.get("hidden", (series.state == CANNOT_TELL) & ~(series.clear_share > MOST))
@@ -161,8 +161,10 @@ def bloom_risk(
         calm=last.state.map({POSSIBLE: 1, CANNOT_TELL: 2, UNLIKELY: 3}).fillna(0),
         days_old=(now - last.date).dt.days,
         date=last.date.dt.date,
-    ).sort_values(["calm", "bloom_share", "high"], ascending=[True, False, False])
-    shown = ["risk", "reason", "date", "days_old", "clear_share", "rests_on", "estimate", "low"]
-    shown += ["high", "bloom_share", "bloom_km2", "flagged_bloom_km2", "doubtful_km2", "scum_km2"]
-    shown += ["flagged_share", "lower_bound", "anomaly_percent"]
+    )
+    order = last.filter(["calm", "chance", "estimate"])  # a stored series may lack the chance
+    last = last.loc[order.assign(calm=-last.calm).sort_values(list(order), ascending=False).index]
+    shown = ["risk", "chance", "reason", "date", "days_old", "clear_share", "rests_on", "estimate"]
+    shown += ["low", "high", "bloom_share", "bloom_km2", "scum_km2", "flagged_share"]
+    shown += ["lower_bound", "anomaly_percent"]
     return last.filter(shown).droplevel("kind").rename_axis("area")

@@ -16,7 +16,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm, Colormap, LogNorm, to_rgba
+from matplotlib.colors import CenteredNorm, Colormap, LogNorm, Normalize, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
@@ -27,6 +27,7 @@ from scipy import ndimage
 
 from ..core.errors import ChlaError, listed
 from ..imagery.grids import Bounds, Grid
+from ..models.fitted_network import chance_of
 from ..spectra import flags as flag
 from ..spectra.bands import sensor_of
 from ..spectra.flags import CLOUD, SCUM, is_open, is_water
@@ -195,6 +196,7 @@ def map_grid(
     limits: Sequence[float] | None = None,
     letters: bool = False,
     threshold: float | None = None,
+    chance: bool = False,
     verdict: bool = True,
     width: float | None = None,
 ) -> Figure:
@@ -223,6 +225,8 @@ def map_grid(
     threshold : float, optional
         Draws a contour around the open water that reaches it, smoothed over a hundredth of the
         map's side. For Chl-a, scum lies inside it.
+    chance : bool
+        Draws, in place of the estimate, the chance that a sample would reach `threshold`.
     verdict : bool
         Whether the model's verdict stands under the maps.
     width : float, optional
@@ -247,6 +251,10 @@ def map_grid(
     norm = shared_scale(real, samples, limits)
     lowest, _ = limits_of(norm)
     colours = ScalarMappable(norm, colours_for(real[0].attrs["parameter"] if real else "", cmap))
+    if chance:
+        if not (threshold and all("low" in layers for layers in real)):
+            raise ChlaError("A map of chances needs a threshold, and a model with intervals.")
+        colours = ScalarMappable(Normalize(0, 100), colours_for("", cmap or "RdPu"))
     markers: dict[str, Artist] = {}
     for number, (ax, (title, layers)) in enumerate(zip(axes, maps.items(), strict=False)):
         ax.set_title(
@@ -262,7 +270,12 @@ def map_grid(
         if "estimate" not in layers:
             draw(ax, layers, true_colour(layers))
             continue
-        draw(ax, layers, np.maximum(layers.estimate, lowest), norm=norm, cmap=colours.cmap)
+        values = np.maximum(layers.estimate, lowest)
+        if chance and threshold:
+            values = 100 * chance_of(
+                threshold, *layers[["estimate", "low", "high"]].to_array().values
+            )
+        draw(ax, layers, values, norm=colours.norm, cmap=colours.cmap)
         draw(ax, layers, flag_picture(layers["flags"].values))
         if threshold is not None:
             markers["threshold"] = _mark_threshold(ax, layers, threshold)
@@ -276,16 +289,13 @@ def map_grid(
         ax.set_axis_off()
     if real:
         tags = real[0].attrs
-        log_colorbar(
-            figure,
-            colours,
-            axes,
-            f"{tags['parameter']} ({tags['unit']})",
-            extend="both",
-            shrink=min(1, 1.6 / rows),
-            aspect=25,
-            pad=0.03 / columns,
-        )
+        bar: dict = {"shrink": min(1, 1.6 / rows), "aspect": 25, "pad": 0.03 / columns}
+        if chance:
+            label = f"Chance of {threshold:g} {tags['unit']} or more (%)"
+            figure.colorbar(colours, ax=axes, label=label, **bar)
+        else:
+            label = f"{tags['parameter']} ({tags['unit']})"
+            log_colorbar(figure, colours, axes, label, extend="both", **bar)
         _add_legend(figure, real, list(markers.values()), verdict)
     return figure
 

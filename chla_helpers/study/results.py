@@ -15,7 +15,7 @@ from ..core.errors import ChlaError, rounded
 from ..core.settings import Event
 from ..imagery.rasters import open_map
 from ..maps.mapping import Mapper
-from ..maps.states import CLEAR, NO_SCENE, OUTSIDE, bloom_risk, bloom_word
+from ..maps.states import CLEAR, NO_SCENE, OUTSIDE, bloom_risk, bloom_word, in_words
 from ..models.regressor import Card
 from .inputs import MANIFEST_PREFIX, WHOLE_AREA, manifest_rows
 from .study import Study
@@ -99,7 +99,7 @@ def render(template: str, study: Study, **values: object) -> str:
     """Fill in a page of the package. Whatever goes into it stays text."""
     pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
     pages.filters["png"] = partial(_png, simulated=study.settings.simulated)
-    pages.filters["rounded"] = rounded
+    pages.filters |= {"rounded": rounded, "in_words": in_words}
     values |= {"title": study.settings.title or study.name, "settings": study.settings}
     return pages.get_template(template).render(today=study.today, **values)
 
