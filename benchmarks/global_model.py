@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from measure import markdown
+from usa import usa_matchups
 
 import chla_helpers as ch
 from chla_helpers.evaluation.baselines import published_estimates
@@ -37,16 +38,19 @@ def design_half() -> list[str]:
 def unaided() -> None:
     X, y, reservoirs = data_of("taiwan")
     design = reservoirs.isin(design_half())
+    usa, facts = usa_matchups()
     waters = {
         "Taiwan, all": (X, y),
         "Taiwan, design half": (X[design], y[design]),
         "Taiwan, other half": (X[~design], y[~design]),
+        "USA": (usa, facts.value),
         "Hong Kong": data_of("hong-kong-table")[:2],
         "Harsha": data_of("harsha")[:2],
     }
     model, rows = ch.global_model(), {}
     for name, (bands, values) in waters.items():
         rows[name] = _scores(values, model.predict(bands), model.predict_interval(bands))
+    rows["USA: published NDCI"] = _scores(facts.value, published_estimates(usa)["NDCI"])
     rows["Taiwan, all: published NDCI"] = _scores(y, published_estimates(X)["NDCI"])
     _show(rows)
 
@@ -145,6 +149,25 @@ def after_calm_samples() -> None:
         )
 
 
+def next_year() -> None:
+    """A water's first samples train a model, whose intervals then meet its later ones."""
+    study = ch.load_study("taiwan")
+    taiwan = study.matchups().rename(columns={"station": "water"})
+    for name, (X, rows) in {
+        "Taiwan": (study.training_data()[0], taiwan),
+        "USA": usa_matchups(),
+    }.items():
+        for count in (10, 22, 32, 40):
+            inside = []
+            for _, own in rows.sort_values("date", kind="stable").groupby("water"):
+                first, later = own[:count], own[count:]
+                if len(later) >= 5:
+                    model = ch.ChlaRegressor(random_state=0)
+                    model.fit(X.loc[first.index], first.value, first.date)
+                    inside += list(later.value.between(*model.predict_interval(X.loc[later.index])))
+            print(f"{name}, after {count}: {np.mean(inside):.0%} of {len(inside)} are covered")
+
+
 def no_signal() -> None:
     """Real spectra, with values that have nothing to do with them."""
     X, y, _ = data_of("hong-kong-table")
@@ -176,7 +199,7 @@ def no_signal() -> None:
 
 
 if __name__ == "__main__":
-    works = unaided, adapted, five_in_harsha, after_calm_samples, curve, no_signal
+    works = unaided, adapted, five_in_harsha, after_calm_samples, next_year, curve, no_signal
     known = {work.__name__: work for work in works}
     for chosen in sys.argv[1:] or known:
         known[chosen]()
