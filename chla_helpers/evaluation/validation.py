@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ..core.errors import ChlaError, counted, listed
 from ..core.runtime import in_threads, progress
 from ..models.ensemble import ChlaRegressor
-from ..models.regressor import Card, Rows, card_for, global_model
+from ..models.regressor import Card, Rows, card_for, estimates_of, global_model
 from ..models.splits import (
     FEWEST_GROUPS,
     Groups,
@@ -85,6 +85,14 @@ class Validation:
         found = zip(names, in_threads(estimated, names, "Rivals"), strict=True)
         return replace(self, estimates=self.estimates.assign(**dict(found)))
 
+    def estimated(self, X: Rows, models: list[BaseEstimator] | None = None) -> pd.DataFrame:
+        """Each row's estimate, with any low and high, by the model of the fold that held it out."""
+        parts = [
+            estimates_of(model, X[test], self.told.waters[test]).set_axis(np.flatnonzero(test))
+            for model, test in zip(models or self.models, self.held_out, strict=True)
+        ]
+        return pd.concat(parts).sort_index()
+
     @cached_property
     def scores(self) -> pd.DataFrame:
         if not self.models:
@@ -134,6 +142,7 @@ def validate(
     seed: int = 0,
     threshold: float | None = None,
     bounds: ArrayLike = 0,
+    waters: ArrayLike = "",
 ) -> Validation:
     """Five-fold validation with whole groups held out, against simple rivals.
 
@@ -155,7 +164,7 @@ def validate(
     seed : int
     threshold : float, optional
         From which a value is a bloom. The default is 10 for Chl-a in µg/L, and none otherwise.
-    bounds : array-like, optional
+    bounds, waters : array-like, optional
         As for `ChlaRegressor.fit`.
 
     Returns
@@ -183,16 +192,18 @@ def validate(
     model = ChlaRegressor(random_state=seed) if model is None else model
     held_out = folds(codes, np.random.default_rng(seed))
     # Each fold is told what the final model is told, so that its intervals are of the same kind.
-    told = pd.DataFrame({"groups": own_codes, "bounds": bounds})
-    models = [fitted_on(~test, model, X, y, told) for test in progress(held_out, "Validation")]
-    for fitted, test in zip(models, held_out, strict=True):
-        estimates.loc[test, MODEL] = fitted.predict(X[test])
-        if isinstance(fitted, ChlaRegressor):
-            estimates.loc[test, ["low", "high"]] = np.transpose(fitted.predict_interval(X[test]))
-    card = card_for(X, getattr(model, "card", None))
-    result = Validation(
-        estimates.join(simple_estimates(X, y, held_out, card)), codes, held_out, models, told
+    told = pd.DataFrame(
+        {
+            "groups": own_codes,
+            "bounds": np.asarray(bounds).tolist(),
+            "waters": np.asarray(waters).tolist(),
+        }
     )
+    models = [fitted_on(~test, model, X, y, told) for test in progress(held_out, "Validation")]
+    result = Validation(estimates, codes, held_out, models, told)
+    card = card_for(X, getattr(model, "card", None))
+    own = result.estimated(X).rename(columns={"estimate": MODEL})
+    estimates = result.estimates = estimates.join([own, simple_estimates(X, y, held_out, card)])
     if climatology is not None:
         result.estimates[CLIMATOLOGY] = np.asarray(climatology, float)
         if own_codes.max() + 1 >= GROUPS_FOR_A_VERDICT:
@@ -273,11 +284,9 @@ def learning_curve(validation: Validation, X: pd.DataFrame) -> pd.DataFrame:
     for share in progress([0.2, 0.5], "Learning curve"):
         trains = [~test & (rank <= np.quantile(rank[~test], share)) for test in validation.held_out]
         if min(train.sum() for train in trains) >= 5:
-            estimates = np.empty(len(y))
-            for train, test in zip(trains, validation.held_out, strict=True):
-                estimates[test] = fitted_on(
-                    train, validation.models[0], X, y, validation.told
-                ).predict(X[test])
+            first, told = validation.models[0], validation.told
+            models = [fitted_on(train, first, X, y, told) for train in trains]
+            estimates = validation.estimated(X, models).estimate
             points.append({"training rows": np.sum(trains, axis=1).mean(), **score(y, estimates)})
     everything = {"training rows": (~validation.held_out).sum(axis=1).mean()}
     points.append(everything | score(y, validation.estimates[MODEL]))

@@ -19,7 +19,7 @@ from ..spectra.parameters import conversion, is_chlorophyll
 from . import backprop, network
 from .backprop import ScaledRows, Scaling, distil, mean_network
 from .bp import BPRegressor, search, seed_of
-from .fitted_network import Correction, FittedNetwork, Widths
+from .fitted_network import Correction, FittedNetwork, OwnLevel, Widths
 from .regressor import Card, GlobalModel, Model, Rows, StoredModel, global_model
 from .splits import FEWEST_GROUPS, enough_groups, folds, group_codes
 
@@ -29,13 +29,14 @@ BY_CHANCE = 0.2  # how often noise alone may pass the screening
 SEARCH_ROWS = 300  # the search only picks a starting point, and a sample of rows does as well
 SNAPSHOTS = 10
 ROBUST_BEYOND = 0.3  # standard deviations of the log target
-STORED_RESIDUALS = 2000
+STORED_RESIDUALS = 200
 DISTILLED_UNITS = 32
 FEWEST_FOR_A_NETWORK = 20
 # What is believed before any sample is seen, as standard deviations in log10.
 LAKE_BIAS = 0.25  # of the global model, on a whole water body
 SAMPLE_ERROR = 0.3  # of one sample about that
 SLOPE_DOUBT = 0.5
+WATERS_TO_AGREE = 6  # with this many others, waters share half of what they have in common
 MISTAKEN_UNIT = 20  # times the global model's level, or that share of it
 # With fewer than these, the global model's errors fill in for those that the samples cannot show.
 ROWS_FOR_INTERVALS, GROUPS_FOR_INTERVALS = 100, 20
@@ -148,56 +149,80 @@ class ChlaRegressor(Model):
         return tags
 
     def fit(
-        self, X: Rows, y: ArrayLike, groups: ArrayLike | None = None, bounds: ArrayLike = 0
+        self,
+        X: Rows,
+        y: ArrayLike,
+        groups: ArrayLike | None = None,
+        bounds: ArrayLike = 0,
+        waters: ArrayLike = "",
     ) -> Self:
         """Train on corrected reflectance `X` and the measured values `y`.
 
         `groups`, such as dates or sites, name the rows that share their errors. Nearby dates count
         as one group. `bounds` is -1 where a value only says "about this or less", as half of a
-        detection limit does, and 1 where it says "this or more".
+        detection limit does, and 1 where it says "this or more". With the names of the rows'
+        `waters`, each gets a level of its own: see `for_water`.
         """
         bands, y = self._training_data(X, y)
         if (y <= 0).any():
             raise ChlaError("The measured values must be above zero: the model fits their log.")
         if self.prior not in ("global", None):
             raise ChlaError(f'The prior is "global" or None, not {self.prior!r}.')
-        with one_blas_thread():
-            return self._fit(bands, np.log10(y), group_codes(groups, len(y)), bounds)
-
-    def _fit(self, bands: Bands, logs: np.ndarray, codes: np.ndarray, bounds: ArrayLike) -> Self:
-        base, errors, used = sifted(self.card_, self.prior, bands, logs, bounds)
         if self.prior and global_network(self.card_, bands):
             self.card_ = self.card_.model_copy(update={"credit": global_model().card_.credit})
-        measured = errors[used & np.equal(bounds, 0)]
-        if measured.size and abs(mean := measured.mean()) > np.log10(MISTAKEN_UNIT):
+        base, rows = sifted(self.card_, self.prior, bands, y, bounds, waters)
+        rows = rows.assign(code=group_codes(groups, len(y)))[~rows.wild]
+        if abs(mean := rows.error[rows.bound == 0].mean()) > np.log10(MISTAKEN_UNIT):
             raise ChlaError(
                 f"The samples are {10**mean:.2g} times what the global model reads in "
                 f'{self.card_.unit}. If their unit is another, state it, as in file_unit = "mg/L". '
                 'If they are right, set prior = "none" under [training], or pass prior=None.'
             )
-        self.tuning_: dict[str, float] = {"network": 0}
-        rows = {name: band[used] for name, band in bands.items()}
-        self.predictor_ = self._corrected(base, rows, errors[used], pd.factorize(codes[used])[0])
+        bands = {name: band[rows.index] for name, band in bands.items()}
+        with one_blas_thread():
+            if rows.water.ne("").any():
+                self.predictor_ = self._by_water(base, bands, rows)
+            else:
+                self.predictor_ = self._corrected(base, bands, *_errors_and_codes(rows))
         return self
 
+    def _by_water(self, base: FittedNetwork, bands: Bands, rows: pd.DataFrame) -> FittedNetwork:
+        """All waters share as much as several agree on. The rest is each one's own level."""
+        codes, names = pd.factorize(rows.water)
+        share = (len(names) - 1) / (len(names) - 1 + WATERS_TO_AGREE)
+        # A much-sampled water must not speak for the others.
+        own_means = rows.error.groupby(codes).mean().to_numpy()
+        errors = rows.error.to_numpy() - own_means[codes] + own_means.mean()
+        shared = self._corrected(base, bands, errors, codes, share)
+        left = rows.assign(error=rows.error + base.logs(bands) - shared.logs(bands))
+        levels = {}
+        for name, own in left.groupby("water"):
+            errors, codes = _errors_and_codes(own)
+            shift = _level(errors, codes)
+            levels[name] = OwnLevel(shift=shift, residuals=_residuals(errors - shift, codes))
+        return shared.changed(levels=levels, residuals=base.residuals, widths=None)
+
     def _corrected(
-        self, base: FittedNetwork, bands: Bands, errors: np.ndarray, codes: np.ndarray
+        self,
+        base: FittedNetwork,
+        bands: Bands,
+        errors: np.ndarray,
+        codes: np.ndarray,
+        share: float = 1,
     ) -> FittedNetwork:
-        mean = errors.mean()
-        # Some lakes are far off, so samples that agree on a large bias are believed.
-        doubt = np.sqrt(LAKE_BIAS**2 + mean**2 * max(0, 1 - 2 / len(errors)))
-        level = _shrunk_slope(np.ones(len(errors)), errors, codes, doubt)
+        """With that share of the correction that the errors call for."""
+        level = share * _level(errors, codes)
         logs = base.logs(bands) + level
         spread = logs - logs.mean()
-        slope = _shrunk_slope(spread, errors - mean, codes, SLOPE_DOUBT)
+        slope = share * _shrunk_slope(spread, errors - errors.mean(), codes, SLOPE_DOUBT)
         left = errors - level - slope * spread
-        self.tuning_ |= {"level": level, "slope": slope}
+        self.tuning_: dict[str, float] = {"level": level, "slope": slope, "network": 0}
         parts = [base.changed(target_centre=base.target_centre + level)]
-        if len(left) >= FEWEST_FOR_A_NETWORK:
+        if len(left) * share >= FEWEST_FOR_A_NETWORK:
             local, held_out = self._local_network(bands, left, codes)
             centred = held_out - left.mean()
             weight = max(0, _shrunk_slope(centred, left - left.mean(), codes))
-            self.tuning_["network"] = weight = min(weight, 1)
+            self.tuning_["network"] = weight = share * min(weight, 1)
             parts.append(local.changed(target_scale=weight * local.target_scale, target_centre=0))
             left = left - weight * centred
         measured = logs - level + errors
@@ -266,16 +291,28 @@ def _out_of_fold(candidates: np.ndarray, z: np.ndarray, held_out: np.ndarray) ->
 
 
 def sifted(
-    card: Card, prior: str | None, bands: Bands, logs: np.ndarray, bounds: ArrayLike
-) -> tuple[FittedNetwork, np.ndarray, np.ndarray]:
-    """The base, each row's log error from it, and whether that is tame enough to learn from."""
+    card: Card, prior: str | None, bands: Bands, y: np.ndarray, bounds: ArrayLike, waters: ArrayLike
+) -> tuple[FittedNetwork, pd.DataFrame]:
+    """The base; and each row's water, bound, log error, and whether that is too wild to use."""
+    logs = np.log10(y)
     base = (prior and global_network(card, bands)) or best_line(bands, logs, card.sensor)
-    errors, side = logs - base.logs(bands), np.broadcast_to(bounds, logs.shape)
+    rows = pd.DataFrame({"error": logs - base.logs(bands)})
+    rows = rows.assign(water=np.broadcast_to(waters, len(y)), bound=np.broadcast_to(bounds, len(y)))
     # A bound that the measured rows already keep to teaches nothing more.
-    usual = np.median(errors[side == 0]) if (side == 0).any() else 0.0
-    errors = np.where(side * (usual - errors) > 0, usual, errors)
-    gaps = abs(errors - np.median(errors))
-    return base, errors, gaps < max(3 * SAMPLE_ERROR, 8 * np.median(gaps))
+    usual = rows.error.where(rows.bound == 0).groupby(rows.water).transform("median").fillna(0)
+    rows["error"] = rows.error.mask(rows.bound * (usual - rows.error) > 0, usual)
+    gaps = abs(rows.error - rows.groupby("water").error.transform("median"))
+    return base, rows.assign(wild=gaps >= max(3 * SAMPLE_ERROR, 8 * gaps.median()))
+
+
+def _errors_and_codes(rows: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    return rows.error.to_numpy(), pd.factorize(rows.code)[0]
+
+
+def _level(errors: np.ndarray, codes: np.ndarray) -> float:
+    # Some lakes are far off, so samples that agree on a large bias are believed.
+    doubt = np.sqrt(LAKE_BIAS**2 + errors.mean() ** 2 * max(0, 1 - 2 / len(errors)))
+    return _shrunk_slope(np.ones(len(errors)), errors, codes, doubt)
 
 
 def _shrunk_slope(x: np.ndarray, y: np.ndarray, codes: np.ndarray, doubt: float = 0) -> float:
@@ -334,19 +371,24 @@ def _joined(
 def _with_intervals(
     fitted: FittedNetwork, bands: Bands, logs: np.ndarray, errors: np.ndarray, codes: np.ndarray
 ) -> FittedNetwork:
-    """From the held-out estimates and their errors, widened for the terms that saw every row."""
-    groups = codes.max() + 1
-    errors = errors * (1 + FITTED_TERMS / groups)
-    own_share = min(len(logs) / ROWS_FOR_INTERVALS, groups / GROUPS_FOR_INTERVALS)
-    if own_share < 1:
-        own, usual = round(200 * own_share), global_model().predictor_.residuals
-        return fitted.changed(
-            residuals=np.append(_quantiles(errors, own), _quantiles(usual, 200 - own))
-        )
+    """From the held-out estimates and their errors."""
+    if _own_share(codes) < 1:
+        return fitted.changed(residuals=_residuals(errors, codes))
     distance = fitted.distance(fitted.columns(bands))
     widths = Widths.fitted(logs, distance, errors)
-    residuals = _quantiles(errors / widths.at(logs, distance), min(len(logs), STORED_RESIDUALS))
+    residuals = _residuals(errors / widths.at(logs, distance), codes)
     return fitted.changed(widths=widths, residuals=residuals)
+
+
+def _own_share(codes: np.ndarray) -> float:
+    return min(len(codes) / ROWS_FOR_INTERVALS, (codes.max() + 1) / GROUPS_FOR_INTERVALS, 1)
+
+
+def _residuals(errors: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Widened for the terms that saw every row, and filled in with the global model's."""
+    own, usual = round(STORED_RESIDUALS * _own_share(codes)), global_model().predictor_.residuals
+    widened = errors * (1 + FITTED_TERMS / (codes.max() + 1))
+    return np.append(_quantiles(widened, own), _quantiles(usual, STORED_RESIDUALS - own))
 
 
 def _quantiles(values: np.ndarray, count: int) -> np.ndarray:

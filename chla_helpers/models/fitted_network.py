@@ -95,6 +95,13 @@ class Correction(SampleRange):
         return base + (1 - below - above) * bounded
 
 
+class OwnLevel(Section):
+    """What a water's own samples add."""
+
+    shift: float  # in log10
+    residuals: Array
+
+
 class FittedNetwork(Section):
     features: list[str]
     centre: Array
@@ -110,6 +117,7 @@ class FittedNetwork(Section):
     residuals: Array  # held-out measured minus estimated; log10 for a log target
     widths: Widths | None = None  # the residuals are then those of a width of 1
     beyond: Correction | SampleRange | None = None
+    levels: dict[str, OwnLevel] | None = None  # by water
     global_ceiling: float | None = None  # unused, but part of the hash of formats 2 and 3
 
     @classmethod
@@ -144,6 +152,20 @@ class FittedNetwork(Section):
         """Unlike `model_copy`, this does not carry over the cached layers."""
         own = {name: getattr(self, name) for name in type(self).model_fields}
         return self.model_validate(own | fields)
+
+    def for_water(self, name: str) -> Self:
+        if not (self.levels and self.beyond and (own := self.levels.get(name))):
+            return self.changed(levels=None)
+        ends = {
+            "lowest": self.beyond.lowest + own.shift,
+            "highest": self.beyond.highest + own.shift,
+        }
+        return self.changed(
+            levels=None,
+            target_centre=self.target_centre + own.shift,
+            residuals=own.residuals,
+            beyond=self.beyond.model_copy(update=ends),
+        )
 
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:

@@ -181,6 +181,21 @@ class Model(RegressorMixin, BaseEstimator):
             )
         return self
 
+    def for_water(self, name: str) -> Self:
+        """The model with that water's own level, if it was fitted with `waters` and sampled there.
+
+        Parameters
+        ----------
+        name : str
+
+        Returns
+        -------
+        A fitted copy.
+        """
+        other = copy.copy(self)
+        other.predictor_ = self.predictor_.for_water(name)
+        return other
+
     def _names(self) -> list[str]:
         numbered = [f"x{column}" for column in range(self.n_features_in_)]
         return list(getattr(self, "feature_names_in_", numbered))
@@ -340,6 +355,19 @@ class Model(RegressorMixin, BaseEstimator):
         if fitted.beyond:
             result = fitted.beyond.blend(result[:, :1], result[:, 1:], keras.ops)
         return keras.Model(inputs, keras.ops.exp(result * LN_10) if fitted.log_target else result)
+
+
+def estimates_of(model: BaseEstimator, X: Rows, waters: ArrayLike = "") -> pd.DataFrame:
+    """Any regressor's estimate of each row. Ours take its water's level, and add low and high."""
+    if not isinstance(model, Model):
+        return pd.DataFrame({"estimate": model.predict(X)})
+    found, names = pd.DataFrame(index=range(len(X))), np.broadcast_to(waters, len(X))
+    for name in set(names):
+        own, rows = model.for_water(name), names == name
+        found.loc[rows, "estimate"] = own.predict(X[rows])
+        if own.predictor_.residuals.size:
+            found.loc[rows, ["low", "high"]] = np.transpose(own.predict_interval(X[rows]))
+    return found
 
 
 def _in_reflectance(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

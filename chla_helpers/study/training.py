@@ -13,8 +13,8 @@ from ..evaluation.validation import Validation, learning_curve, validate
 from ..matchups.matching import MATCHED_FATES, matched_rows
 from ..models.bp import BPRegressor
 from ..models.ensemble import ChlaRegressor, from_json, global_network, sifted
-from ..models.regressor import STATED_FIELDS, Card, GlobalModel, Model
-from ..models.splits import held_out_share
+from ..models.regressor import STATED_FIELDS, Card, GlobalModel, Model, estimates_of
+from ..models.splits import FEWEST_GROUPS, held_out_share
 from ..spectra.bands import bands_in
 
 FEWEST_MATCHUPS = 5
@@ -59,8 +59,11 @@ class Trainer:
         if not isinstance(model, ChlaRegressor) or not self._can_fit():
             return rows[:0]
         bands = {band: rows[band].to_numpy(float) for band in bands_in(rows)}
-        logs = np.log10(rows.value.to_numpy())
-        return rows[~sifted(self.card, model.prior, bands, logs, rows.bound)[2]]
+        return rows[sifted(self.card, model.prior, bands, rows.value, *self._told())[1].wild]
+
+    def _told(self) -> list:
+        """The bounds and the waters, as `fit` takes them."""
+        return [self.matchups.bound, self.matchups.get("water", "")]
 
     def _can_fit(self) -> bool:
         """One sample is enough to move the global model."""
@@ -82,7 +85,7 @@ class Trainer:
             f"{training.hold_out}s",
             training.seed,
             self.settings.bloom_threshold,
-            self.matchups.bound,
+            *self._told(),
         ]
 
         def make() -> Validation:
@@ -90,15 +93,28 @@ class Trainer:
             found.estimates = self.matchups[["station", "date"]].join(
                 found.estimates.drop(columns="group")
             )
+            if self.settings.waters:
+                found.verdict = f"For a sampled water: {found.verdict} {self._for_other_waters()}"
             return found
 
         return self.cache.live("validation", [self._key(), options], make)
+
+    def _for_other_waters(self) -> str:
+        bounds, waters = self._told()
+        if waters.nunique() < FEWEST_GROUPS:
+            return "For a water with no samples: untested, and it can read several times off."
+        X, y, _ = self.data()
+        found = validate(
+            X, y, waters, self.estimator(), None, "waters", bounds=bounds, waters=waters
+        )
+        return f"For a water with no samples: {found.verdict}"
 
     def _key(self) -> list[object]:
         estimator = self.estimator()
         return [
             self.data(),
-            self.matchups[["station", "date", "bound"]],
+            self.matchups[["station", "date"]],
+            self._told(),
             type(estimator).__name__,
             estimator.get_params(),
         ]
@@ -128,7 +144,7 @@ class Trainer:
             test = held_out_share(len(y), self.settings.training.seed)
             model.fit(X[~test], y[~test]).calibrate(X[test], y[test])
         else:
-            model.fit(X, y, groups, self.matchups.bound.to_numpy())
+            model.fit(X, y, groups, *self._told())
         verdict = {"verdict": self.validation.verdict, "useful": self.validation.useful}
         verdict["trained_until"] = self.matchups.date.max().date()
         places = self.matchups[["longitude", "latitude"]].dropna()
@@ -155,6 +171,7 @@ def unseen_matchups(
         rows = rows[rows.date > pd.Timestamp(last_day)]
     if rows.empty:
         return pd.DataFrame(columns=COLUMNS)
-    X = rows[bands_in(rows)].astype(float)
-    low, high = model.predict_interval(X) if model.predictor_.residuals.size else (np.nan, np.nan)
-    return rows.assign(measured=rows.value, estimate=model.predict(X), low=low, high=high)[COLUMNS]
+    found = estimates_of(model, rows[bands_in(rows)].astype(float), rows.get("water", ""))
+    return (
+        rows.assign(measured=rows.value).join(found.set_axis(rows.index)).reindex(columns=COLUMNS)
+    )
