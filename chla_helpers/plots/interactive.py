@@ -23,15 +23,15 @@ from ..imagery.earth_engine.archive import EarthEngineImagery
 from ..imagery.source import PREVIEW_PIXELS, Day, Imagery, Recipe, Scenes
 from ..maps.mapping import Mapper
 from ..spectra.bands import Band
-from ..spectra.flags import CLOUD, FLAGS, LAND, NO_DATA, SCUM, UNFAMILIAR
-from .maps import FILLS, STRIPES
+from ..spectra.flags import CLOUD, FLAGS, LAND, NO_DATA, SCUM
+from .maps import FILLS
 from .style import colours_for, limits_of, log_norm
 
 WEB_MERCATOR = "EPSG:3857"
 SHADES = 7  # with the three colours past the scale, that fills geemap's legend
 CLOSEST_FIRST_ZOOM = 16
 _OFF_SCALE = {
-    "Doubtful estimate": STRIPES[UNFAMILIAR],
+    "Doubtful estimate": "#e0219a",
     FLAGS[SCUM].capitalize(): FILLS[SCUM],
     "Cloud": FILLS[CLOUD],
 }
@@ -116,9 +116,11 @@ def picture_layer(scene: xr.Dataset, picture: np.ndarray, name: str) -> ipyleafl
 def dates_map(
     mapper: Mapper, days: Sequence[Day], outline: shapely.Geometry | None, measured: ArrayLike
 ) -> geemap.Map:
-    """The model's estimates as a layer for each date, on a log scale that spans `measured`."""
+    """Estimates as a layer for each date, on Chl-a's scale or one that spans `measured`."""
     imagery, card = mapper.imagery, mapper.model.card_
-    lowest, highest = limits_of(log_norm(measured if np.size(measured) else [1, 100], (1, 99.5)))
+    lowest, highest = limits_of(
+        log_norm(measured, (1, 99.5), label=f"{card.parameter} ({card.unit})")
+    )
     values = map(rounded, np.geomspace(lowest, highest, SHADES))
     ramp = map(to_hex, colours_for(card.parameter)(np.linspace(0, 1, SHADES)))
     # Doubtful water, scum and cloud take colours past the scale: left blank, a bloom's core would

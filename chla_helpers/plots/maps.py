@@ -2,7 +2,8 @@
 
 import math
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from string import ascii_lowercase
 from typing import Any
 
@@ -32,27 +33,27 @@ from ..spectra import flags as flag
 from ..spectra.bands import sensor_of
 from ..spectra.flags import CLOUD, SCUM, is_open, is_water
 from ..spectra.parameters import is_chlorophyll
-from .style import RED, colours_for, limits_of, log_colorbar, log_norm, panels, styled
+from .style import RED, Limits, colours_for, limits_of, log_colorbar, log_norm, panels, styled
 
 # Land is grey, since any brown would be a value on the scale of turbidity.
 FILLS = {
-    flag.LAND: "#a9a9a9",
-    flag.CLOUD: "#c3cbe0",
-    flag.NO_DATA: "#f2f2f2",
-    flag.SCUM: "#ffe100",
+    flag.LAND: "#b4b4b4",
+    flag.CLOUD: "#e4e8f4",
+    flag.NO_DATA: "#ffffff",
+    flag.SCUM: "#d7191c",
     flag.UNSEEN: "#c9a87c",
-    flag.EDGE: "#dcd9d0d0",  # its value shows through
 }
-STRIPES = {
-    flag.UNFAMILIAR: "#e0219a",
-    flag.NOT_POSITIVE: "#222222",
-    64: "#00b7eb",
-    flag.BOTTOM: "#9c7a4b",
-    flag.GLINT: "#ff7a00",
-    flag.EXCLUDED: "#555555",
-    flag.CLAMPED: "#6a3d9a",
-    flag.SOME_SCUM: FILLS[SCUM],
+DOUBTS = {
+    flag.EDGE: "near land or cloud",
+    flag.GLINT: "glint",
+    flag.BOTTOM: "bottom or mud",
+    flag.UNFAMILIAR: "unfamiliar",
+    flag.CLAMPED: "a clamped band",
+    flag.NOT_POSITIVE: "zero or less",
+    flag.EXCLUDED: "excluded",
+    flag.SOME_SCUM: "scum at times",
 }
+VISIBLE = 0.001  # of a picture: a legend leaves out what covers less
 KM_PER_DEGREE = 111.2
 MOST_DEGREES_WITH_SCALE = 15  # of latitude
 
@@ -70,31 +71,28 @@ def draw(ax: Axes, scene: xr.Dataset, picture: ArrayLike, **options: Any) -> Axe
 
 
 def flag_picture(flags: np.ndarray) -> np.ndarray:
-    """Land, cloud, gaps and edges filled in, and doubtful water striped; paled unless open."""
-    flags = np.nan_to_num(flags, nan=flag.NO_DATA).astype(int)
+    """Land, cloud, scum and gaps filled in. Doubtful water keeps its colour, under white dots."""
     picture = np.zeros((*flags.shape, 4), np.float32)
-    on_stripe = np.indices(flags.shape).sum(axis=0) // max(1, max(flags.shape) // 300) % 5 == 0
-    picture[~flag.is_open(flags)] = to_rgba("white", 0.6)
-    for bit, colour in STRIPES.items():
-        picture[((flags & bit) > 0) & on_stripe] = to_rgba(colour)
-    kinds = flags & ~(flag.UNFAMILIAR | flag.NOT_POSITIVE)
-    for bit, colour in FILLS.items():
-        picture[kinds == bit] = to_rgba(colour)
+    rows, columns = np.indices(flags.shape) // max(1, max(flags.shape) // 300)
+    picture[(flags != 0) & (rows % 3 == 0) & ((rows + columns) % 6 == 0)] = to_rgba("white", 0.9)
+    for code, colour in FILLS.items():
+        picture[flags == code] = to_rgba(colour)
     return picture
 
 
 def flag_legend(all_flags: list[np.ndarray]) -> list[Patch]:
-    present = np.bitwise_or.reduce(
-        [int(code) for flags in all_flags for code in np.unique(np.nan_to_num(flags))]
-    )
-    looks = {bit: {"facecolor": colour, "edgecolor": "#999999"} for bit, colour in FILLS.items()}
-    for bit, colour in STRIPES.items():
-        looks[bit] = {"facecolor": "white", "edgecolor": colour, "hatch": "/////"}
-    return [
-        Patch(label=flag.FLAGS[bit].capitalize(), **look)  # type: ignore[arg-type]
-        for bit, look in looks.items()
-        if present & bit
+    def shows(test: Callable[[np.ndarray], np.ndarray]) -> bool:
+        return any(test(flags.astype(int)).mean() > VISIBLE for flags in all_flags)
+
+    legend = [
+        Patch(facecolor=colour, edgecolor="#999999", label=flag.FLAGS[code].capitalize())
+        for code, colour in FILLS.items()
+        if shows(partial(np.equal, code))
     ]
+    if why := [words for bit, words in DOUBTS.items() if shows(partial(flag.has, bit=bit))]:
+        dots = {"facecolor": "#777777", "edgecolor": "white", "hatch": "...."}
+        legend.append(Patch(label=textwrap.fill(f"Doubtful: {listed(why, 'or')}", 40), **dots))  # type: ignore[arg-type]
+    return legend
 
 
 def frame(ax: Axes, scene: xr.Dataset, latitudes: bool = True) -> None:
@@ -193,7 +191,7 @@ def map_grid(
     *,
     areas: Mapping[str, shapely.Geometry] | None = None,
     cmap: str | Colormap | None = None,
-    limits: Sequence[float] | None = None,
+    limits: Limits = None,
     letters: bool = False,
     threshold: float | None = None,
     chance: bool = False,
@@ -217,9 +215,9 @@ def map_grid(
         Outlines to draw and name.
     cmap : str or Colormap, optional
         By default the parameter's own colours.
-    limits : (float, float), optional
-        The ends of the scale. By default it covers the 2nd to the 99.5th percentile of open water,
-        and every sample.
+    limits : (float, float) or "stretch", optional
+        The ends of the scale. Chl-a's are 1 and 300 µg/L. "stretch", the default for other
+        parameters, covers the 2nd to the 99.5th percentile of open water, and every sample.
     letters : bool
         Whether the titles start with (a), (b) and so on.
     threshold : float, optional
@@ -301,9 +299,10 @@ def map_grid(
 
 
 def shared_scale(
-    maps: list[xr.Dataset], samples: Mapping[str, pd.DataFrame], limits: Sequence[float] | None
+    maps: list[xr.Dataset], samples: Mapping[str, pd.DataFrame], limits: Limits
 ) -> LogNorm:
-    """Without limits, it spans nearly all the open water, and every sample."""
+    """Stretched, it spans nearly all the open water, and every sample."""
+    label = f"{maps[0].parameter} ({maps[0].unit})" if maps else ""
     usable = [m.estimate.values[is_open(m["flags"].values)] for m in maps]
     usable = [
         each if each.size else m.estimate.values.ravel()
@@ -311,7 +310,7 @@ def shared_scale(
     ]
     mapped = log_norm(np.concatenate(usable) if usable else [], (2, 99.5))
     measured = [taken.value for taken in samples.values()]
-    return log_norm(np.concatenate([limits_of(mapped), *measured]), limits=limits)
+    return log_norm(np.concatenate([limits_of(mapped), *measured]), limits=limits, label=label)
 
 
 def _mark_threshold(ax: Axes, layers: xr.Dataset, threshold: float) -> Line2D:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from numbers import Real
-from typing import Any, Literal, cast
+from typing import Any, Literal, TypeAlias, cast
 
 import cmocean
 import matplotlib
@@ -19,10 +19,12 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..core.errors import ChlaError
-from ..spectra.parameters import is_chlorophyll
+from ..spectra.parameters import conversion, is_chlorophyll, split_unit
 
 BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#7f7f7f", "#d55e00"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#8c6d31", "#000000"]
+LOWEST_CHLOROPHYLL, HIGHEST_CHLOROPHYLL = 1, 300  # µg/L
+Limits: TypeAlias = Sequence[float] | Literal["stretch"] | None
 _CJK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "SimHei"]
 
 
@@ -62,7 +64,7 @@ def styled() -> Iterator[None]:
 
 
 def colours_for(label: str, chosen: str | Colormap | None = None) -> Colormap:
-    """A parameter's own colours: algae green for Chl-a, and sediment brown for anything else.
+    """A parameter's own colours: viridis for Chl-a, and sediment brown for anything else.
 
     Parameters
     ----------
@@ -75,7 +77,7 @@ def colours_for(label: str, chosen: str | Colormap | None = None) -> Colormap:
     -------
     matplotlib.colors.Colormap
     """
-    own = cmocean.cm.algae if is_chlorophyll(label) else cmocean.cm.turbid
+    own = "viridis" if is_chlorophyll(label) else cmocean.cm.turbid
     try:
         return matplotlib.colormaps.get_cmap(chosen or own)
     except (ValueError, KeyError):
@@ -122,7 +124,8 @@ def log_y_axis(ax: Axes) -> None:
 def log_norm(
     values: ArrayLike,
     percentiles: tuple[float, float] = (0, 100),
-    limits: Sequence[float] | None = None,
+    limits: Limits = None,
+    label: str = "",
 ) -> LogNorm:
     """A log colour scale. It spans at least threefold, or an even map would show its noise.
 
@@ -132,19 +135,24 @@ def log_norm(
         Only the positive ones count.
     percentiles : (float, float)
         Of the values, for the two ends.
-    limits : (float, float), optional
+    limits : (float, float) or "stretch", optional
         The two ends, whatever the values are.
+    label : str, optional
+        A parameter and its unit. Unless it is stretched, Chl-a has one scale everywhere.
 
     Returns
     -------
     matplotlib.colors.LogNorm
     """
-    if limits is not None:
+    to_unit = is_chlorophyll(label) and conversion("µg/L", split_unit(label)[1])
+    if limits is None and to_unit:
+        return LogNorm(to_unit * LOWEST_CHLOROPHYLL, to_unit * HIGHEST_CHLOROPHYLL)
+    if limits is not None and not np.array_equal(limits, "stretch"):
         match list(np.ravel(limits)):
             case (Real() as low, Real() as high) if 0 < float(low) < float(high) < np.inf:
                 return LogNorm(float(low), float(high))
         raise ChlaError(
-            f"Limits are two rising numbers above zero, such as (1, 50), not {limits!r}."
+            f'Limits are two rising numbers above zero, like (1, 50), or "stretch"; not {limits!r}.'
         )
     values = np.asarray(values, float)
     positive = values[values > 0]
