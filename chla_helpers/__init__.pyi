@@ -23,8 +23,9 @@ from .spectra.bands import bands_in, deglint, mndwi, sensor_of, water_mask
 from .spectra.flags import explain_flags, is_open, is_water, preprocess
 from .spectra.parameters import conversion, is_chlorophyll
 from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delivery
-from .study.results import event, event_maps, status_page
+from .study.results import event, event_maps
 from .study.study import clearest_day, load_study
+from .study.watch import ranking, status_page, watch
 from .zhuhai.screening import (
     choose_size,
     importance,

@@ -184,7 +184,7 @@ def test_init_and_run_take_the_catalogue_to_a_status_page(lake_catalogue, tmp_pa
         study.read_text("utf-8").replace("start = 20", "start = 2023-01-01 # "), "utf-8"
     )
     chla("run")
-    assert "Bloom seen" in next(tmp_path.glob("workspace/*/status.html")).read_text("utf-8")
+    assert "bloom seen" in next(tmp_path.glob("workspace/*/status.html")).read_text("utf-8")
     assert "STAC catalogue" in next(tmp_path.glob("workspace/*/report.html")).read_text("utf-8")
 
 

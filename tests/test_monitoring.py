@@ -153,10 +153,13 @@ def test_a_study_with_only_an_outline_gives_a_status_page(tmp_path):
     assert str(path) in run.stdout
     for name in ("report.html", "status.html"):
         page = BeautifulSoup(path.with_name(name).read_text("utf-8"), "html.parser")
-        assert page.select_one(".headline").text == "Bloom seen in <b>Mere</b> $1$."
-        area = page.select_one(".area.alert.old").text
-        assert "11 June 2023" in area and "100% of its water was seen" in area
+        row = page.select_one(".ranked tr.alert").text
+        assert "<b>Mere</b> $1$" in row and "bloom" in row and "in 10" in row
         assert "has not been validated for this water" in page.select_one(".trust").text
-    assert [picture["src"][:14] for picture in page("img")] == ["data:image/png"] * 2
-    assert "The threshold is 10 µg/L" in page.text and not path.with_name("overpasses.ics").exists()
-    assert len(page("a")) == 2 and all((path.parent / a["href"]).is_file() for a in page("a"))
+    assert page.select_one(".headline").text == "Sample <b>Mere</b> $1$: bloom seen."
+    assert "On 11 June 2023, 100% of its water was seen" in page.select_one("section").text
+    assert [picture["src"][:15] for picture in page("img")] == ["data:image/webp"] * 2
+    assert not page.select_one(".banner").has_attr("hidden")
+    assert not path.with_name("overpasses.ics").exists()
+    files = [link["href"] for link in page.select(".links a")]
+    assert len(files) == 4 and all((path.parent / file).is_file() for file in files)

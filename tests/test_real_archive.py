@@ -86,9 +86,9 @@ def test_a_broken_item_costs_only_itself_and_is_named(archive, damage, reason):
         study = ch.load_study(study.path, study.workspace).with_settings(
             **study.settings.model_dump(include={"imagery", "start", "end"})
         )
-        series = series_of(study)
+        series = ch.watch(study)
         assert ch.bloom_risk(series).risk.item() == "bloom"
-        page = ch.status_page(study, series, study.model().card_, {}).read_text("utf-8")
+        page = ch.status_page(study, series).read_text("utf-8")
         assert re.search(f"11 June 2023 had to be skipped.*{reason}", page)
 
 

@@ -86,7 +86,7 @@ def test_a_network_keeps_its_name_when_the_form_changes(saved):
     kernel = Kernel(4)
     kernel.run(kernel.cells)
     first = dict(saved)
-    assert "from tensorflow import" in kernel.cells[1]  # before any work that a restart would lose
+    assert "ch.tensorflow()" in kernel.cells[1]  # before any work that a restart would lose
     kernel.run(
         ['OPTIMIZER, ACTIVATION = "OriginalPSO", "sigmoid"', *kernel.cells_from("trained = ")]
     )

@@ -65,6 +65,7 @@ def init(
     ),
     timezone: Annotated[str, _option("Of the samples, such as Europe/Berlin.")] = "",
     outline: Annotated[str, _option("The water body, as a GIS file or W,S,E,N.")] = "",
+    waters: Annotated[str, _option("Many waters: named outlines, or names and positions.")] = "",
     stations: Annotated[Path | None, _option("Positions, if the samples have none.")] = None,
     scenes: Annotated[
         str, _option('Local scenes, such as "scenes/*.tif". Default: Earth Engine.')
@@ -87,7 +88,7 @@ def init(
 
     answers = {"timezone": timezone, "area": outline, "stations": stations, "scenes": scenes}
     answers |= {"parameter": parameter, "unit": unit, "date_order": date_order, "date": date}
-    answers |= {"select": select, "decimal": decimal, "catalogue": catalogue}
+    answers |= {"select": select, "decimal": decimal, "catalogue": catalogue, "waters": waters}
     answers["source"] = source or ("stac" if catalogue else "")
     answers |= dict(text.partition("=")[::2] for text in answer or [])
     print(propose(out, samples, _ask, answers))

@@ -9,6 +9,7 @@ LIMITS = {
     "cells in a table": 30_000_000,
     "pixels in a scene or map": 1_000_000_000,
     "pixels in the --area of chla map": 50_000_000,
+    "waters in a study": 5_000,
     "matchups in one fit": 100_000,
     "evaluations in one search (epochs × population)": 5_000_000,
     "weights in one population": 50_000_000,
@@ -50,6 +51,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def rounded(value: float) -> str:
-    """To two figures, with no exponent."""
-    return f"{float(f'{value:.2g}'):,.10g}"
+def rounded(value: float, figures: int = 2) -> str:
+    """With no exponent."""
+    return f"{float(f'{value:.{figures}g}'):,.10g}"

@@ -233,6 +233,8 @@ class Settings(Section):
     credits: list[str] = []
     area: Area | None = None
     areas: dict[str, Area] = {}
+    waters: str | None = None
+    water_names: str | None = None
     exclude: list[Area] = []
     points: dict[str, Position] = {}
     samples: Samples | None = None
@@ -259,9 +261,11 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if not (self.has_samples or (self.imagery and (self.area or self.areas))):
+        if not (self.has_samples or (self.imagery and (self.area or self.areas or self.waters))):
             raise ValueError("a study needs [samples], [matchup_table], or an area and [imagery]")
-        if self.frozen and self.has_samples and self.imagery and not self.area:
+        if self.waters and (self.area or self.areas or self.points):
+            raise ValueError("waters takes the place of area, [areas] and [points]")
+        if self.frozen and self.has_samples and self.imagery and not (self.area or self.waters):
             raise ValueError("[frozen] needs an area, or each new station would move its edge")
         if self.start and self.end and self.start > self.end:
             raise ValueError("start is after end")

@@ -164,6 +164,7 @@ class Cache:
 
     def live(self, name: str, key: object, make: Callable[[], Result]) -> Result:
         """An object that cannot be stored, such as an open scene. Only the latest is held."""
-        if self._in_memory.get(name, [None])[0] != (wanted := digest(key)):
-            self._in_memory[name] = wanted, make()
-        return self._in_memory[name][1]
+        held = self._in_memory.get(name)
+        if held is None or held[0] != digest(key):
+            held = self._in_memory[name] = digest(key), make()
+        return held[1]

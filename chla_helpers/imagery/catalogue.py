@@ -191,16 +191,15 @@ class CatalogueImagery(BandReader):
     workers = 8  # dates or blocks at once, each with all its bands
 
     @cached_property
-    def _items(self) -> pd.DataFrame:
-        return self.listed(lambda: list_items(self.options.catalogue, self.outline, self.period))
-
-    @cached_property
     def granules(self) -> pd.DataFrame:  # type: ignore[override]
-        for item in self._items[self._items.lacks != ""].itertuples():
+        items = self.listed(lambda: list_items(self.options.catalogue, self.outline, self.period))
+        self._dates = items[["id", "date"]]
+        self._scenes: dict[str, CatalogueScene] = {}
+        for item in items[items.lacks != ""].itertuples():
             self._skip(item.id, f"it has no open file of {item.lacks}")
-        if (readable := self._items[self._items.lacks == ""]).empty:
+        if items.lacks.ne("").all():
             raise NoScenes("No scene of this area and period can be read. Widen the dates.")
-        return readable.reset_index(drop=True)
+        return items[items.lacks == ""].reset_index(drop=True)
 
     def _skip(self, name: str, reason: str) -> None:
         if not self.cache.has("skipped", self._key(name)):
@@ -208,21 +207,17 @@ class CatalogueImagery(BandReader):
             print(f"{ANNOUNCEMENT} skipping {name}: {reason}.", flush=True)
 
     def skipped(self) -> pd.DataFrame:
-        reasons = self._items.id.map(lambda name: self.cache.get("skipped", self._key(name)))
-        return (
-            self._items[["id", "date"]].assign(reason=reasons.dropna().map(bytes.decode)).dropna()
-        )
+        found = [self.cache.get("skipped", self._key(name)) or b"" for name in self._dates.id]
+        return self._dates.assign(reason=list(map(bytes.decode, found))).query("reason != ''")
 
     def _key(self, name: str) -> list[object]:
         stated = SceneOptions.in_study(name, self.options).offset
         return [self.options.catalogue, name, self.options.pixel_size, stated]
 
     def _scene(self, name: str) -> CatalogueScene:
-        def opened() -> CatalogueScene:
-            return CatalogueScene(self.granules.set_index("id").loc[name], self)
-
-        key = [self._key(name), self.study.preprocessing, self.outline.bounds]
-        return self.cache.live(f"scene {name}", key, opened)
+        if name not in self._scenes:
+            self._scenes[name] = CatalogueScene(self.granules.set_index("id").loc[name], self)
+        return self._scenes[name]
 
     def _own_grid(self, name: str) -> Grid:
         with suppress(Broken):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 import shapely
@@ -19,6 +20,7 @@ from .reader import BandReader
 from .scene_files import describe_scene, scene_fingerprint
 from .scene_names import local_time
 from .scenes import LocalScene, SceneOptions, check_scene_keys
+from .source import NoScenes
 
 
 class LocalImagery(BandReader):
@@ -51,6 +53,13 @@ class LocalImagery(BandReader):
             return LocalScene(files, SceneOptions.in_study(name, self.options))
 
         return self.cache.live(f"scene {name}", self._key(name), opened)
+
+    def around(self, outline: shapely.Geometry) -> Self:
+        view = super().around(outline)
+        view.granules = self.granules[shapely.intersects(outline, footprints(self.granules))]
+        if view.granules.empty:
+            raise NoScenes("It lies outside every scene. Check that it is longitude first.")
+        return view
 
     @cached_property
     def granules(self) -> pd.DataFrame:  # type: ignore[override]

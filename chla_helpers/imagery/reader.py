@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -74,10 +75,13 @@ class BandReader(Imagery):
 
     def _mosaic(self, day: Day, grid: Grid) -> Layers:
         """A clear pixel beats a cloudy one, and that a gap. The newest processing breaks ties."""
-        tiles = self.granules_on(day)
-        # A block beside all the tiles still gets its bands, empty, from one of them.
-        touching = tiles.id[shapely.intersects(footprints(tiles), grid.box)]
-        newest, *older = touching[::-1] if len(touching) else tiles.id[-1:]
+        newest, *older = names = self.ids_on(day)[::-1]
+        if older:
+            near = shapely.intersects(
+                footprints(self.granules.set_index("id").loc[names]), grid.box
+            )
+            # A block beside all the tiles still gets its bands, empty, from one of them.
+            newest, *older = list(compress(names, near)) or [newest]
         mosaic = self._read(newest, grid)
         for name in older:
             if (have := self._rank(mosaic)).min() > CLOUD:

@@ -121,7 +121,8 @@ def _sun(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, 
 
 
 def is_sun_low(time: pd.Timestamp, longitude: float, latitude: float) -> bool:
-    return _sun(time, longitude, latitude)[0] > LOWEST_SUN
+    """The orbit keeps step with the sun, so the date and the place decide."""
+    return _sun(time.tz_localize(None), longitude, latitude)[0] > LOWEST_SUN
 
 
 def shadow_per_metre(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """What all sources of imagery share: recipes, and their layers and totals."""
 
 import copy
+import json
 import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -94,9 +95,17 @@ class Imagery(ABC):
 
     def using(self, bands: Iterable[str]) -> Self:
         """A view that reads only these bands, and those that decide the flags."""
-        self.granules  # noqa: B018  (listed once, for both)
+        self._ids  # noqa: B018  (listed once, for both)
         view, sensor = copy.copy(self), SENSORS[self.study.sensor]
         view.bands = {*bands, *deciding_bands(sensor)}
+        return view
+
+    def around(self, outline: shapely.Geometry) -> Self:
+        """The same source for one water, with a listing and a grid of its own."""
+        view = copy.copy(self)
+        view.outline = outline
+        for listing in ("granules", "_ids"):
+            vars(view).pop(listing, None)
         return view
 
     def needs(self, layer: str) -> bool:
@@ -139,7 +148,8 @@ class Imagery(ABC):
         key = [self.period, self.outline.bounds, self.options.source, self.options.catalogue]
 
         def announced() -> pd.DataFrame:
-            print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
+            if not self.study.waters:  # which have a progress bar
+                print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
             if (found := ask()).empty:
                 raise NoScenes(
                     "The archive has no Sentinel-2 L2A scene for this area and period, so check "
@@ -188,8 +198,7 @@ class Imagery(ABC):
         table = granules.assign(time=time.dt.as_unit("ns")).astype({"baseline": "string"})
         table["date"] = table.time.dt.tz_localize(None).dt.normalize()
         centres = table.west + (table.east - table.west) % 360 / 2, (table.south + table.north) / 2
-        when = table.time.astype(object).where(table.timed, table.date)
-        table["low_sun"] = list(map(is_sun_low, when, *centres))
+        table["low_sun"] = list(map(is_sun_low, table.date, *centres))
         return table.sort_values(["time", "id"], ignore_index=True)
 
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:
@@ -226,11 +235,12 @@ class Imagery(ABC):
         self.announce(job, len(new), pixels, len(batches))
         results = in_threads(compute, batches, job.capitalize(), self.workers or 1)
         for day, table in zip(new, chain.from_iterable(results), strict=True):
-            self.cache.put("totals", keys[day], table.to_parquet())
-        return pd.concat(
-            {day: self.cache.table("totals", keys[day], pd.DataFrame) for day in wanted},
-            names=["date"],
-        )
+            self.cache.put("totals", keys[day], json.dumps(table.to_dict("records")).encode())
+        rows = [
+            row for day in wanted for row in json.loads(self.cache.text("totals", keys[day], str))
+        ]
+        places = [(day, *zone) for day in wanted for zone in wanted[day].shapes]
+        return pd.DataFrame(rows, pd.MultiIndex.from_tuples(places, names=["date", "kind", "zone"]))
 
     @property
     def days(self) -> list[pd.Timestamp]:
@@ -248,25 +258,28 @@ class Imagery(ABC):
         """Those on which the sun was high enough to measure by."""
         return sorted(set(self.granules.date[~self.granules.low_sun]))
 
-    def granules_on(self, day: Day) -> pd.DataFrame:
+    @cached_property
+    def _ids(self) -> dict[pd.Timestamp, list[str]]:
+        return by_processing(self.granules).groupby("date").id.agg(list).to_dict()
+
+    def ids_on(self, day: Day) -> list[str]:
         """With the newest processing last. A day without any is an error."""
-        tiles = self.granules[self.granules.date == pd.Timestamp(day)]
-        if tiles.empty:
+        if pd.Timestamp(day) not in self._ids:
             raise ChlaError(
                 f"There is no scene on {pd.Timestamp(day):%Y-%m-%d}; choose another date, such as "
                 f"{self.nearest_days(day)}."
             )
-        return by_processing(tiles)
-
-    def ids_on(self, day: Day) -> list[str]:
-        return list(self.granules_on(day).id)
+        return self._ids[pd.Timestamp(day)]
 
     def facts(self, days: Sequence[Day]) -> dict[str, object]:
         """What goes with the pixels of those days, as `open_scene` gives it."""
-        tiles = pd.concat(map(self.granules_on, days))
-        dates = " ".join(tiles.date.dt.strftime("%Y-%m-%d").unique())
-        found = {"scenes": list(tiles.id), "date": dates, "low_sun": tiles.low_sun.all()}
-        return found | {"simulated": self.study.simulated}
+        dates = pd.to_datetime(list(days))
+        return {
+            "scenes": [name for day in days for name in self.ids_on(day)],
+            "date": " ".join(dates.strftime("%Y-%m-%d")),
+            "low_sun": not dates.isin(self.sunlit_days).any(),
+            "simulated": self.study.simulated,
+        }
 
     def sees_shadow(self, days: Iterable[Day]) -> bool:
         """Whether those days have SCL. Without it, shadow is cast from the clouds that show."""

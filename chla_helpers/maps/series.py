@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from scipy import ndimage
 
 from ..core.errors import ChlaError
 from ..core.settings import MIN_CLEAR_SHARE
@@ -18,6 +19,7 @@ from ..imagery.source import Day
 from ..imagery.survey import overcast
 from ..models.fitted_network import chance_within
 from ..models.regressor import Card
+from ..spectra.flags import LAND, SCUM, is_open, is_water
 from ..spectra.parameters import is_chlorophyll
 from .layers import LEAST_OPEN, LIKELY, TRACE, layers_to_sum, means_of
 from .mapping import Mapper
@@ -195,6 +197,21 @@ def _by_row(by_zone: pd.Series, index: pd.MultiIndex) -> pd.Series:
     return by_zone.reindex(index.droplevel("date")).set_axis(index)
 
 
+def worst_spot(layers: xr.Dataset, outline: shapely.Geometry) -> shapely.Point:
+    """The middle of the highest patch of scum or open water in an outline, or else of any water."""
+    grid, flags = Grid.of(layers), layers["flags"].values
+    scum = (flags == SCUM) & is_chlorophyll(layers.parameter)
+    offshore = is_open(flags) | (scum & ~grid.near(flags == LAND))
+    inside = grid.inside(grid.project(outline))
+    counted = inside & (offshore if (offshore & inside).any() else is_water(flags))
+    if not counted.any():
+        return outline.point_on_surface()
+    values = np.where(scum, 2 * layers.estimate.max().fillna(1), layers.estimate)
+    patches = ndimage.uniform_filter(np.where(counted, np.log1p(values.clip(0)), 0), 5)
+    row, column = divmod(int(np.where(counted, patches, -1).argmax()), grid.width)
+    return shapely.Point(grid.square(row, column, 1).centre)
+
+
 def with_anomalies(series: pd.DataFrame) -> pd.DataFrame:
     """Compare each estimate with its zone's norm for the season.
 
@@ -272,7 +289,7 @@ def changes(
             scum = sums.scum > TRACE * (sums.water + sums.scum)
             compared = (share >= min_clear_share) & ~scum
             first, second = (means_of(sums, when).where(compared) for when in ("before_", "after_"))
-            rise = _chance_of_rise(first, second)
+            rise = chance_of_rise(first, second)
             findings = {
                 UNDER_SCUM: scum,
                 TOO_FEW: first.estimate.isna(),
@@ -294,7 +311,7 @@ def changes(
     return pd.concat(parts).reset_index().reindex(columns=columns).set_index(columns[:3])
 
 
-def _chance_of_rise(before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+def chance_of_rise(before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
     """The two dates' errors are taken as independent, so they add in quadrature."""
     # The paper's recipe can give an interval that starts at zero.
     spans = (np.log(each.high / each.low.clip(each.high / 100)) / 2 for each in (before, after))

@@ -13,7 +13,7 @@ from .mapping import LOW_SUN
 
 POSSIBLE, UNLIKELY, CANNOT_TELL = "possible", "unlikely", "cannot tell"
 CLEAR, NO_SCENE, TOO_FEW = "clear", "no scene", "too few clear pixels"
-OUTSIDE, SUN_TOO_LOW = "outside the scenes", "sun too low"
+OUTSIDE, SUN_TOO_LOW, FAILED = "outside the scenes", "sun too low", "failed"
 BLOOM_SHARE, MOST = 0.1, 0.5
 CALM = 0.1  # the highest chance that is "unlikely"
 ZONE = ["kind", "zone"]
@@ -155,6 +155,7 @@ def bloom_risk(series: pd.DataFrame, *, today: date | None = None) -> pd.DataFra
     last = telling.sort_values("date").groupby(place).tail(1).set_index(place)
     uncovered = series.status.isin([OUTSIDE, NO_SCENE]).groupby([series.kind, series.zone]).all()
     why_unseen = uncovered.map({True: f"it is {OUTSIDE}", False: "most of it has never been seen"})
+    why_unseen.update(series[series.status == FAILED].set_index(place).reason)
     last = last.reindex(uncovered.index).fillna({"state": CANNOT_TELL, "reason": why_unseen})
     last = last.assign(
         risk=last.state,
@@ -166,5 +167,5 @@ def bloom_risk(series: pd.DataFrame, *, today: date | None = None) -> pd.DataFra
     last = last.loc[order.assign(calm=-last.calm).sort_values(list(order), ascending=False).index]
     shown = ["risk", "chance", "reason", "date", "days_old", "clear_share", "rests_on", "estimate"]
     shown += ["low", "high", "bloom_share", "bloom_km2", "scum_km2", "flagged_share"]
-    shown += ["lower_bound", "anomaly_percent"]
+    shown += ["lower_bound", "anomaly_percent", "change_percent", "rise_chance"]
     return last.filter(shown).droplevel("kind").rename_axis("area")

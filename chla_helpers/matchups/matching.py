@@ -61,9 +61,10 @@ def match(
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
         found = pairs.merge(spectra, on=list(points))
-        # The granules of one date are alike in time, so the newest processing decides.
-        gap = found.gap_hours.abs().groupby([found["sample"], found.image_date]).transform("min")
-        nearest_first = found.iloc[np.lexsort([-found.newness, gap])]
+        # Of granules that are about as near in time, the newest processing.
+        nearest_first = found.iloc[
+            np.lexsort([-found.newness, (2 * found.gap_hours).abs().round()])
+        ]
         best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(
             best.drop(columns=[*_POSITION, "exact", "same_day", "low_sun", "newness"])

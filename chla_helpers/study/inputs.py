@@ -21,6 +21,7 @@ from ..field.outlines import read_outline
 from ..field.records import read_rainfall, read_sightings
 from ..field.samples import POSITION, SampleRows, listed_positions, read_rows, station_key
 from ..field.values import KEPT, kept_rows
+from ..field.waters import NEAR_DEGREES, read_waters, water_of
 from ..imagery.grids import simplified
 from ..imagery.scene_files import RASTER_SUFFIXES
 from ..matchups.matching import MATCHED_FATES, read_matchup_table
@@ -31,6 +32,7 @@ DEMO_PREFIX = "demo:"
 
 MARGIN_DEGREES = 0.02  # around the stations, where a study gives no area
 WHOLE_AREA = "Whole area"
+ASHORE = "in none of the waters"
 PIXEL_DEGREES = 0.0002
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
 TableSection = TypeVar("TableSection", bound=Samples)
@@ -127,6 +129,13 @@ class Inputs:
     settings: Settings
     files: Files
     cache: Cache
+    water: str | None = None  # the one of the study's waters to keep to
+
+    def waters(self) -> dict[str, shapely.Geometry]:
+        if not self.settings.waters:
+            return {}
+        how = self.files.one(self.settings.waters), self.settings.water_names
+        return self.cache.live("waters", [fingerprint(how[0]), how], partial(read_waters, *how))
 
     def _inheriting(self, section: TableSection) -> TableSection:
         missing = _INHERITED - section.model_fields_set
@@ -159,7 +168,11 @@ class Inputs:
 
     def _cached_rows(self, form: Samples) -> pd.DataFrame:
         key, read = self._job(form)
-        return self.cache.table("samples", key, lambda: read().rows)
+        rows = self.cache.table("samples", key, lambda: read().rows)
+        if waters := self.waters():
+            rows["water"] = water_of(rows, waters)
+            rows.loc[rows.water.eq("") & rows.fate.isin([KEPT, *MATCHED_FATES]), "fate"] = ASHORE
+        return rows[rows.water == self.water] if self.water else rows
 
     def describe(self) -> str:
         """What was understood of the tables, and which rows of rain and sightings are left out."""
@@ -172,15 +185,18 @@ class Inputs:
 
     def samples(self, whole_record: bool = False) -> pd.DataFrame:
         if self.settings.has_samples:
-            return kept_rows(self.sample_rows(whole_record))
-        numbers = dict.fromkeys(["longitude", "latitude", "value"], "float")
+            rows = self.sample_rows(whole_record)
+            if not self.water or rows.fate.eq(KEPT).any():
+                return kept_rows(rows)
+        numbers = dict.fromkeys(["longitude", "latitude", "value", "bound"], "float")
         kinds = {"station": "object", "date": "datetime64[ns]", **numbers}
         return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in kinds.items()})
 
     def samples_by_area(self) -> dict[str, pd.DataFrame]:
         samples = self.samples()
+        places = shapely.points(samples[POSITION].to_numpy())
         return {
-            name: samples[shapely.contains_xy(area, samples.longitude, samples.latitude)]
+            name: samples[shapely.dwithin(area, places, NEAR_DEGREES)]
             for name, area in self.areas().items()
         }
 
@@ -260,6 +276,8 @@ class Inputs:
 
     def outline(self) -> shapely.Geometry:
         """The study's area. Without one, a box around its stations, points and named areas."""
+        if self.settings.waters:
+            return shapely.union_all(list(self.areas().values()))
         if self.settings.area:
             return self._read_outline(self.settings.area)
         places = self.stations()[["longitude", "latitude"]].dropna().to_numpy()
@@ -272,6 +290,8 @@ class Inputs:
 
     def areas(self) -> dict[str, shapely.Geometry]:
         """The named areas, or the whole area where the study names none."""
+        if waters := self.waters():
+            return {self.water: waters[self.water]} if self.water else waters
         named = {name: self._read_outline(area) for name, area in self.settings.areas.items()}
         return named or {WHOLE_AREA: self.outline()}
 

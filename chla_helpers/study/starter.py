@@ -4,6 +4,7 @@ import os
 import re
 import zoneinfo
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +24,7 @@ from ..field.outlines import read_layer, read_outline, solar_zone
 from ..field.samples import POSITION, SampleRows, open_table, read_rows
 from ..field.table_files import LAYER_SUFFIXES, read_table
 from ..field.values import KEPT
+from ..field.waters import read_waters
 from ..imagery.scenes import check_scene
 from ..matchups.matching import MATCHED_FATES, band_columns, read_matchup_table
 from ..spectra.parameters import is_chlorophyll, kind_of, split_unit
@@ -51,7 +53,8 @@ _QUESTIONS = {
 _OWN_OPTIONS = {"date", "date_order", "decimal", "select", "timezone"}
 _LISTS = {"bad_qualifiers", "bands"}
 
-_TOP_LEVEL = {"timezone", "parameter", "unit", "area"}
+_OF_TABLES = {"timezone", "parameter", "unit"}
+_TOP_LEVEL = {*_OF_TABLES, "area", "waters", "water_names"}
 _OF_IMAGERY = {"bands", "offset", "scale", "source", "catalogue"}
 FEWEST_BANDS = 3
 
@@ -144,9 +147,14 @@ def propose(
     for key, answer in (answers or {}).items():
         if answer or "." in key or key == "bad_qualifiers":
             draft.answered(key, str(answer))
+    if "waters" in draft.top:
+        waters = settle(draft.waters, draft.answered, ask)
+        draft.summary.append(f"It has {counted(len(waters), 'water')}, such as {min(waters)}.")
+    elif isinstance(area := draft.top.get("area"), str) and _lists_waters(Path(area)):
+        draft.summary.append("Its shapes make one area. To watch each on its own, use --waters.")
     if samples:
         draft.read_samples(samples)
-    elif "area" in draft.top:
+    elif {"area", "waters"} & set(draft.top):
         draft.without_samples()
     else:
         draft.table["files"] = str(target.with_name("samples.csv"))
@@ -175,8 +183,16 @@ class _Draft:
             section = self.imagery if key in _OF_IMAGERY else self.table
             put(self.top if key in _TOP_LEVEL else section, key, answer)
 
+    def waters(self) -> dict[str, shapely.Geometry]:
+        return read_waters(Path(self.top["waters"]), self.top.get("water_names"))
+
+    def outline(self) -> shapely.Geometry:
+        if "waters" in self.top:
+            return shapely.union_all(list(self.waters().values()))
+        return read_outline(self.top["area"])
+
     def without_samples(self) -> None:
-        self.top.setdefault("timezone", solar_zone(read_outline(self.top["area"])))
+        self.top.setdefault("timezone", solar_zone(self.outline()))
         if (
             "files" not in self.imagery
         ):  # two whole years give a seasonal norm, at a fraction of the archive
@@ -202,7 +218,7 @@ class _Draft:
         self.summary += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
 
     def _rows(self) -> SampleRows:
-        keys = {key: self.top[key] for key in _TOP_LEVEL - {"area"} if key in self.top} | self.table
+        keys = {key: self.top[key] for key in _OF_TABLES if key in self.top} | self.table
         path, stations = Path(keys["files"]), keys.get("stations")
         if self.section == "samples":
             own = {key: value for key, value in keys.items() if key in Samples.model_fields}
@@ -266,6 +282,8 @@ class _Draft:
             f"Positions: longitude {low.longitude:.3f} to {high.longitude:.3f}, "
             f"latitude {low.latitude:.3f} to {high.latitude:.3f}."
         )
+        if "waters" in self.top:
+            return lines + _doubts(kept, self.outline())
         box = [round(edge, 3) for edge in (*low - MARGIN_DEGREES, *high + MARGIN_DEGREES)]
         if (
             "files" not in self.imagery
@@ -293,9 +311,14 @@ class _Draft:
 
     def as_toml(self, folder: Path) -> str:
         """Its paths are relative to the folder that it will be in."""
-        source = self.table.get("files") or self.top["area"]
+        source = self.table.get("files") or self.top.get("waters") or self.top["area"]
         title = Path(source).stem if isinstance(source, str) else "My water"
-        paths = [(self.top, "area"), (self.table, "files"), (self.table, "stations")]
+        paths = [
+            (self.top, "area"),
+            (self.top, "waters"),
+            (self.table, "files"),
+            (self.table, "stations"),
+        ]
         for section, key in [*paths, (self.imagery, "files")]:
             if isinstance(section.get(key), str):
                 section[key] = Path(os.path.relpath(section[key], folder)).as_posix()
@@ -332,6 +355,12 @@ def _doubts(kept: pd.DataFrame, area: shapely.Geometry) -> list[str]:
     ]
 
 
+def _lists_waters(path: Path) -> bool:
+    with suppress(ChlaError):
+        return len(read_waters(path)) > 1
+    return False
+
+
 def _is_outline(path: Path) -> bool:
     return (
         path.suffix.lower() in LAYER_SUFFIXES
@@ -365,7 +394,7 @@ def _from_shape(shape: shapely.Geometry, folder: Path) -> Path:
 def _from_upload(folder: Path) -> Path:
     """Give the study file among the uploaded files, or propose one."""
     print(
-        "Choose an outline, samples (with any stations file) or both; or a study file and inputs."
+        "Choose an outline or a list of waters, samples, or both; or a study file and its inputs."
     )
     paths = [write_bytes(folder / Path(name).name, content) for name, content in upload().items()]
     if not paths:
@@ -384,11 +413,16 @@ def _from_upload(folder: Path) -> Path:
                 return next(iter(found), None)
             return Path(ask(f"Which of {[path.name for path in found]} is the {role}", ""))
 
-        outlines = list(filter(_is_outline, paths))
-        samples = one_of([path for path in paths if path not in outlines], "table of samples")
-        outline = one_of(outlines, "whole water body")
-        target = (samples or outlines[0]).with_suffix(".toml")
+        def is_waters(path: Path) -> bool:
+            question = f"Is {path.name} a list of separate waters, each to watch alone (yes or no)"
+            return _lists_waters(path) and ask(question, "").lower().startswith("y")
+
+        waters = next(filter(is_waters, paths), None)
+        outlines = [path for path in paths if path != waters and _is_outline(path)]
+        tables = [path for path in paths if path not in (waters, *outlines)]
+        samples, outline = one_of(tables, "table of samples"), one_of(outlines, "whole water body")
+        target = (samples or waters or outlines[0]).with_suffix(".toml")
         if not target.exists():  # a second upload brings new samples, and keeps the user's edits
-            print(propose(target, samples, ask, {"area": outline}))
+            print(propose(target, samples, ask, {"area": outline, "waters": waters}))
     print(f"In the next notebooks, set STUDY to {target}")
     return target

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 from zoneinfo import ZoneInfo
 
 import pandas as pd
@@ -14,16 +14,17 @@ import shapely
 from pydantic import Field
 
 from ..core.errors import ChlaError, check_limit
-from ..core.runtime import mount_drive_for
+from ..core.runtime import in_threads, mount_drive_for
 from ..core.settings import Settings, box_in, validated
 from ..core.storage import Cache
 from ..field.samples import POSITION
+from ..field.values import KEPT
 from ..imagery.grids import Zones
-from ..imagery.source import PREVIEW_PIXELS, Imagery
+from ..imagery.source import PREVIEW_PIXELS, Imagery, NoScenes
 from ..imagery.survey import DATES_AT_ONCE, survey, water_seen
 from ..matchups.matching import MATCHED_FATES, match, matched_rows, with_wild
 from ..spectra.parameters import default_threshold, is_chlorophyll
-from .inputs import Files, Inputs
+from .inputs import WHOLE_AREA, Files, Inputs
 from .workspace import (
     BUILT_IN,
     KEPT_FILE,
@@ -44,6 +45,7 @@ if TYPE_CHECKING:
     from .training import Trainer
 
 FAR_DEGREES = 1
+WATER_PIXEL_METRES = 20
 
 QUICK_BUDGET = {"epochs": 20, "pop_size": 20, "steps": 200, "runs": 3, "repeats": 10}
 
@@ -56,6 +58,12 @@ class StudyFile(Settings):
     """The settings, with the default that depends on what is measured."""
 
     bloom_threshold: float | None = Field(default_factory=_usual_threshold, gt=0)
+
+
+class Part(NamedTuple):
+    name: str
+    whole: "Study"
+    source: Imagery
 
 
 @dataclass
@@ -86,6 +94,7 @@ class Study:
     in_file: Settings  # as the study file has them
     kept: list[KeptSetting] = field(default_factory=list)
     changed_keys: frozenset[Key] = frozenset()  # by `with_settings`
+    part: "Part | None" = None  # where this is one of a study's waters
 
     def __repr__(self) -> str:
         title = self.settings.title or self.name
@@ -107,7 +116,7 @@ class Study:
     @property
     def inputs(self) -> Inputs:
         files = Files(self.path, self.workspace, self.settings.simulated)
-        return Inputs(self.settings, files, self.cache)
+        return Inputs(self.settings, files, self.cache, self.part and self.part.name)
 
     @property
     def out(self) -> Outputs:
@@ -118,6 +127,8 @@ class Study:
     def imagery(self) -> Imagery:
         if (options := self.settings.imagery) is None:
             raise ChlaError(f"This step needs scenes, and {self.path.name} has no [imagery].")
+        if self.part:
+            return self._own_imagery
         outline = self.inputs.outline()
         if options.source == "local":
             from ..imagery.local import LocalImagery
@@ -130,6 +141,36 @@ class Study:
             from ..imagery.earth_engine.archive import EarthEngineImagery as Archive  # type: ignore[assignment]
         make = partial(Archive, outline, self.settings, self.cache)
         return self.cache.live("imagery", [self.settings, outline.wkb_hex], make)
+
+    @cached_property
+    def _own_imagery(self) -> Imagery:
+        assert self.part
+        return self.part.source.around(self.inputs.outline())
+
+    def waters(self) -> dict[str, Self]:
+        """Each of a study's `waters` as a study of its own, with its own scenes and grid.
+
+        Returns
+        -------
+        dict
+            By name. A study of one area gives itself, under an empty name.
+        """
+        if self.part or not self.settings.waters:
+            return {"": self}
+        source = self.imagery  # so that all share one sign-in, and one listing of files
+        found = {
+            name: replace(self, part=Part(name, self, source)) for name in self.inputs.waters()
+        }
+        for study in found.values():
+            study.cache = self.cache
+        return found
+
+    def water(self, name: str = "") -> Self:
+        """One of `waters`, by default the first."""
+        waters = self.waters()
+        if name and name not in waters:
+            raise ChlaError(f"The study has no water {name!r}. It has {list(waters)[:20]}.")
+        return waters[name or next(iter(waters))]
 
     @property
     def training(self) -> "Trainer":
@@ -156,6 +197,8 @@ class Study:
         >>> study.settings.matching.window_hours
         3.0
         """
+        if self.part:
+            return self.part.whole.with_settings(**changes).water(self.part.name)  # type: ignore[return-value]
         values, keys = self.settings.model_dump(exclude_unset=True), set(self.changed_keys)
         for key, change in changes.items():
             if isinstance(change, dict):
@@ -212,6 +255,8 @@ class Study:
 
         It is what a clear scene shows or, failing that, a traced outline. A box is not traced.
         """
+        if self.settings.waters:
+            return {"the study's waters": self.inputs.outline()}
         if self.settings.imagery:
             try:
                 day = clearest_day(self)
@@ -249,7 +294,12 @@ class Study:
     def _joined(self) -> pd.DataFrame:
         if self.settings.matchup_table:
             return self.inputs.ready_made_ledger()
-        rows, imagery = self.inputs.sample_rows(), self.imagery
+        rows = self.inputs.sample_rows()
+        if self.settings.waters and not self.part:
+            waters, sampled = self.waters(), rows.water[rows.fate == KEPT].unique()
+            each = in_threads(lambda name: waters[name]._joined_or_why(), sampled, "Waters", 1)
+            return pd.concat([rows[~rows.water.isin(sampled)], *each]).sort_index()
+        imagery = self.imagery
         places = shapely.points(rows[POSITION].dropna().to_numpy())
         if len(places) and not shapely.dwithin(imagery.outline, places, FAR_DEGREES).any():
             raise ChlaError(
@@ -257,6 +307,13 @@ class Study:
                 f"{imagery.outline.centroid}. Are longitude and latitude swapped, or a sign lost?"
             )
         return match(rows, imagery.granules, imagery.sample, self.settings.matching)
+
+    def _joined_or_why(self) -> pd.DataFrame:
+        """A water that no scene covers must not stop the others."""
+        try:
+            return self._joined()
+        except NoScenes:
+            return self.inputs.sample_rows().replace({"fate": {KEPT: "no overpass"}})
 
     def has_matchups(self) -> bool:
         """Whether the satellite saw any sample."""
@@ -298,6 +355,8 @@ class Study:
         from ..models.ensemble import load_model
         from ..models.regressor import global_model
 
+        if self.part:
+            return self.part.whole.model()
         if self.settings.has_samples and not self.settings.frozen:
             if self.has_matchups() or not is_chlorophyll(self.settings.parameter):
                 return self.training.model()
@@ -335,7 +394,8 @@ class Study:
         from ..maps.mapping import Mapper
 
         imagery = self.imagery  # any sign-in comes before the long wait for a model
-        return Mapper(model or self.model(), imagery, self.inputs.excluded())
+        model = (model or self.model()).for_water(self.part.name if self.part else "")
+        return Mapper(model, imagery, self.inputs.excluded())
 
     def zones(self, names: list[str] | None = None, stations: bool = False) -> Zones:
         """The places that `zone_series` gives statistics for.
@@ -355,9 +415,9 @@ class Study:
         if unknown := set(names or []) - set(every_area):
             raise ChlaError(f"The study has no area {min(unknown)!r}. It has {list(every_area)}.")
         areas = {name: every_area[name] for name in names or every_area}
-        places = self.inputs.points() if stations else None
+        places = self.inputs.points() if stations and not self.settings.waters else None
         grid = self.imagery.grid(shapely.union_all([self.imagery.outline, *areas.values()]))
-        if not (self.settings.area or self.settings.areas):  # it is only a box around the stations
+        if WHOLE_AREA in areas and not self.settings.area:  # it is only a box around the stations
             areas = {name: box & shapely.box(*grid.degrees) for name, box in areas.items()}
         return Zones(grid, areas, places, self.inputs.excluded())
 
@@ -451,10 +511,12 @@ def load_study(
         loaded = loaded.with_settings(**as_changes(loaded.kept)) if loaded.kept else loaded
     except ChlaError as error:
         raise ChlaError(f"{error} They were kept in {folder}/{KEPT_FILE}: delete it.") from None
-    if loaded.settings.imagery:
+    if options := loaded.settings.imagery:
         loaded = loaded.with_settings(
             imagery={"project": project or None, "source": source or None}
         )
+        if settings.waters and "pixel_size" not in options.model_fields_set:
+            loaded = loaded.with_settings(imagery={"pixel_size": WATER_PIXEL_METRES})
     if os.environ.get("CHLA_QUICK"):
         loaded = loaded.with_settings(training=QUICK_BUDGET)
     return replace(loaded, changed_keys=frozenset())

@@ -202,9 +202,7 @@ class EarthEngineImagery(Imagery):
             print(f"{ANNOUNCEMENT} checking its arithmetic against ours.", flush=True)
             return self_check(self, self._sample_points, work)
 
-        self.cache.text(
-            "self-check", [key, self.outline.bounds, self.options, ee.__version__], compare
-        )
+        self.cache.text("self-check", [key, self.options, ee.__version__], compare)
 
     def _reduced(self, request: Callable[[int], pd.DataFrame], scale: int = 0) -> pd.DataFrame:
         """A reduction's memory depends on its tiles. The workspace remembers a size that helped."""
