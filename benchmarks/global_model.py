@@ -168,6 +168,34 @@ def next_year() -> None:
             print(f"{name}, after {count}: {np.mean(inside):.0%} of {len(inside)} are covered")
 
 
+def own_levels() -> None:
+    """Five dates of each of the USA's waters that has eight or more, tested on its other dates."""
+    X, rows = usa_matchups()
+    rows = rows[rows.groupby("water").date.transform("nunique") >= 8]
+    X, errors = X.loc[rows.index], []
+    for seed in range(5):
+        visits = rows[["water", "date"]].drop_duplicates().sample(frac=1, random_state=seed)
+        seen = rows.set_index(["water", "date"]).index.isin(
+            list(visits.groupby("water").head(5).itertuples(index=False))
+        )
+
+        def fitted(which: np.ndarray, seed: int = seed) -> ch.ChlaRegressor:
+            told = rows[which]
+            model = ch.ChlaRegressor(random_state=seed)
+            return model.fit(X[which], told.value, told.date, waters=told.water)
+
+        together = fitted(seen)
+        for water, test in rows[~seen].groupby("water"):
+            models = {
+                "no samples": ch.global_model(),
+                "its own": fitted(seen & (rows.water == water)).for_water(water),
+                "every water's": together.for_water(water),
+            }
+            found = {name: model.predict(X.loc[test.index]) for name, model in models.items()}
+            errors.append(np.log10(pd.DataFrame(found, test.index).div(test.value, axis=0)))
+    print(f"{rows.water.nunique()} waters, log RMSE:\n{(pd.concat(errors) ** 2).mean() ** 0.5}")
+
+
 def no_signal() -> None:
     """Real spectra, with values that have nothing to do with them."""
     X, y, _ = data_of("hong-kong-table")
@@ -199,7 +227,16 @@ def no_signal() -> None:
 
 
 if __name__ == "__main__":
-    works = unaided, adapted, five_in_harsha, after_calm_samples, next_year, curve, no_signal
+    works = (
+        unaided,
+        adapted,
+        five_in_harsha,
+        after_calm_samples,
+        next_year,
+        own_levels,
+        curve,
+        no_signal,
+    )
     known = {work.__name__: work for work in works}
     for chosen in sys.argv[1:] or known:
         known[chosen]()
