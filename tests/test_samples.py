@@ -183,14 +183,14 @@ def test_a_cell_that_is_no_measurement_keeps_its_line_and_reason(sift, cell, fat
         ),
         (
             text(["Station", "Date", "Chl-a", "Chla"], [["A", "2021-01-01", "1", "2"]]),
-            "cannot tell whether",
+            "cannot tell which",
         ),
         (
             text(["Station", "Date", "Chl-a (RFU)"], [["A", "2021-01-01", "1"]]),
             "cannot convert 'RFU'",
         ),
         (text(["Station", "Date", "pH"], [["A", "2021-01-01", "8"]]), "no value column"),
-        (text(["Station", "Time", "Chl-a"], [["A", "10:00", "8"]]), "no dates"),
+        (text(["Station", "Time", "Chl-a"], [["A", "10:00", "8"]]), "no date column"),
         ("Station,Date,Chl-a\nA,2021-01-01,1,5\n", "4 cells under 3 headers"),
         ('Station,Date,Chl-a\n"A,2021-01-01,1\nB,2021-01-02,2\n', "quote is not closed"),
         (column("Longitude", ["830000", "831000", "832000"]), "not in degrees"),

@@ -26,11 +26,20 @@ class ChlaError(ValueError):
 
 
 class Unstated(ChlaError):
-    """A file leaves something open, and the setting called `key` would settle it."""
+    """A file leaves something open, and the setting called `key` would settle it.
+
+    `choices` are answers as a user would type them. A message of several has each in `questions`.
+    """
 
     def __init__(self, message: str, key: str = "", choices: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.key, self.choices = key, list(choices)
+        self.key, self.choices, self.questions = key, list(choices), [self]
+
+    @classmethod
+    def of(cls, questions: Sequence["Unstated"]) -> "Unstated":
+        together = cls("\n".join(map(str, questions)), questions[0].key, questions[0].choices)
+        together.questions = list(questions)
+        return together
 
 
 def check_limit(what: str, amount: int, source: object = "The request") -> None:

@@ -96,7 +96,7 @@ class SampleFormat(Section):
     start: dt.date | None = None
     end: dt.date | None = None
     columns: dict[Role, str] = {}
-    select: str | None = None
+    select: Files = []
     file_unit: str | None = None
     date: dt.date | None = None
     date_order: DateOrder | None = None
@@ -123,6 +123,7 @@ class MatchupTable(Samples):
     glint_corrected: bool | None = None
     require_positive: bool = False
     keep_repeats: bool = False
+    band_set: str | None = None
     image_date: str | None = None
     max_gap_days: int = Field(default=0, ge=0)
     details: str | None = None

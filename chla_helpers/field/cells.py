@@ -14,7 +14,7 @@ from dateutil import parser
 
 from ..core.errors import Unstated
 from ..spectra.parameters import simplify, split_quantity
-from .tables import VOCABULARY, Table
+from .tables import EMPTY, VOCABULARY, Table
 
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 _DEGREES = re.compile(
@@ -36,7 +36,7 @@ _CLOCK = re.compile(
     r"(?i)(\d{1,2})(?:[:h.]?(\d{2})(?::(\d{2}(?:\.\d+)?))?)?\s*(?:([ap])\.?\s?m\b\.?)?"
     r"\s*(?:h|hrs?|uhr)?\s*(\(?[A-Z]{1,4}\)?|\(?(?:UTC|GMT)?\s*[-+]\d{1,2}(?::?\d\d)?\)?)?"
 )
-_NO_CLOCK = {"", "na", "n/a", "nan", "-"}
+TIME_ROLES = ["year", "month", "day", "date", "time", "minute", "meridiem", "zone"]
 _ORDER_IN_HEADER = {"dmy": r"dd\W?mm\W?yy", "mdy": r"mm\W?dd\W?yy", "ymd": r"yy\W?mm\W?dd"}
 
 
@@ -159,17 +159,17 @@ def read_times(
     """
     stamps = _day_column(table, day)
     in_utc = simplify(str(stamps.name)) in map(simplify, table.layout.in_utc)
-    clocks = None if in_utc else table.get("time")
+    clocks = table.text("" if in_utc else "time")
     text = each(stamps, lambda cell: _day_and_clock(cell)[1])
-    if clocks is not None and clocks.name != stamps.name:
+    if clocks.name != stamps.name:
         # A spreadsheet puts a dummy day before a time.
         own = each(clocks, lambda cell: re.sub(r"^\d{4}-\d\d-\d\d[T ]", "", cell))
-        if (minutes := table.get("minute")) is not None:
-            own = own.where(minutes == "", own + ":" + minutes.str.zfill(2))
+        minutes = table.text("minute")
+        own = own.where(minutes == "", own + ":" + minutes.str.zfill(2))
         text = first_filled(own, text)
     text = text.where(text == "", text + " " + table.text("meridiem"))
     seconds = each(text, lambda cell: _clock(cell)[0]).astype(float)
-    in_header = zone_in_header(f"{stamps.name} {getattr(clocks, 'name', '')}")
+    in_header = zone_in_header(f"{stamps.name} {clocks.name}")
     stated = ["UTC"] if in_utc else [table.text("zone"), in_header, table.layout.zone or ""]
     zones = first_filled(each(text, lambda cell: _clock(cell)[1]), *stated)
     # Spreadsheets write a bare date as midnight, so that is a time only with a zone, among others,
@@ -191,16 +191,18 @@ def _day_and_clock(cell: str) -> tuple[str, str]:
 
 
 def _day_column(table: Table, day: date | None) -> pd.Series:
-    if "date" not in table.stated and all(map(table.header, ["year", "month", "day"])):
+    if "date" not in table.stated and {"year", "month", "day"} <= set(table.roles):
         return table.text("year") + "-" + table.text("month") + "-" + table.text("day")
-    if table.header("date") is None and day:
+    if "date" in table.roles:
+        return table.text("date")
+    if day:
         return first_filled(table.text("date"), day.isoformat())
-    if table.header("date") or not table.header("time"):
-        return table.require("date")
-    if not matches(table.text("time"), r".*\d[-/.]\w+[-/.]\d.*").any():
-        message = f"{table.name} has clock times but no dates."
-        raise Unstated(f"{message} State the day, for example date = 2016-08-08.", "date")
-    return table.text("time")
+    if dated := table.could_fill("date", table.roles.get("time", [])):
+        return table.column(dated[0])
+    if dated := table.could_fill("second date", table.cells):
+        raise table.ask("date", "no date column is named", dated)
+    message = f"{table.name} has no date column. State the day, for example date = 2016-08-08."
+    raise Unstated(message, "date", ["2016-08-08"])
 
 
 def _localise(
@@ -220,6 +222,7 @@ def _localise(
                 f'{text!r} is. State the place\'s own, as in timezone = "Asia/Shanghai", or write '
                 "it as UTC+8.",
                 "timezone",
+                ["Asia/Shanghai"],
             )
     if not (found or timezone):
         return written
@@ -240,7 +243,7 @@ def _localise(
 def _clock(cell: str) -> tuple[float, str]:
     """Seconds after midnight (NaN if unreadable), and the zone if the cell has one."""
     cell = cell.strip()
-    if cell.lower() in _NO_CLOCK:
+    if cell.lower() in EMPTY:
         return 0, ""
     if re.fullmatch(r"0[.,]\d+", cell):  # a spreadsheet's fraction of a day
         return float(cell.replace(",", ".")) * 86400, ""

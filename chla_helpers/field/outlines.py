@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from zipfile import BadZipFile, ZipFile
 
 import shapely
+import tzfpy
 
 from ..core.errors import ChlaError, check_limit
 
@@ -61,6 +62,6 @@ def read_outline(source: str | Path | Sequence[float]) -> shapely.Geometry:
     return polygons.union_all()
 
 
-def solar_zone(outline: shapely.Geometry) -> str:
-    """A time zone that is good enough to put each overpass on the right day."""
-    return f"Etc/GMT{-round(outline.centroid.x / 15):+d}"
+def zone_at(place: shapely.Geometry) -> str:
+    """The name of its time zone."""
+    return tzfpy.get_tz(place.centroid.x, place.centroid.y)

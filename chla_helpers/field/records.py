@@ -7,10 +7,18 @@ import pandas as pd
 
 from ..core.errors import ChlaError
 from ..spectra.parameters import conversion, split_unit
-from .cells import first_filled, is_missing_code, numbers, quantities, read_days, read_times
-from .samples import read_positions
+from .cells import (
+    TIME_ROLES,
+    first_filled,
+    is_missing_code,
+    numbers,
+    quantities,
+    read_days,
+    read_times,
+)
+from .samples import POSITION, read_positions
 from .table_files import read_table
-from .tables import Table
+from .tables import Table, with_roles
 
 WETTEST_DAY_MM = 2000  # above the world record, so a missing-value code
 
@@ -41,8 +49,9 @@ def read_rainfall(
         Millimetres by date: 0 for a trace, NaN where unrecorded. `attrs["skipped_lines"]` lists the
         lines that have a value but no real date.
     """
-    table = read_table(path, columns, sheet, encoding)
-    text, units = quantities(table.require("rain").str.rstrip("#"))
+    roles = ["rain", "unit", *TIME_ROLES]
+    table = with_roles(read_table(path, columns, sheet, encoding), roles, ["rain"])
+    text, units = quantities(table.text("rain").str.rstrip("#"))
     when, rain = read_times(table, order=date_order), numbers(table, text, decimal)
     units = first_filled(units, table.text("unit"), split_unit(str(text.name))[1]).where(
         rain.notna(), ""
@@ -90,8 +99,8 @@ def read_sightings(
         One row per sighting: start, end, longitude, latitude, location and species.
         `attrs["skipped_lines"]` lists the lines that lack a date or a position.
     """
-    table = read_table(path, columns, sheet, encoding)
-    table.require("longitude")
+    roles = [*POSITION, *TIME_ROLES, "end", "station", "species"]
+    table = with_roles(read_table(path, columns, sheet, encoding), roles, POSITION)
     start = read_times(table, order=date_order).date
     rows = pd.DataFrame(
         {

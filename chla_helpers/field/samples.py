@@ -1,7 +1,10 @@
 """Field samples from wide or long tables and point layers, with a place and a fate for each row."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from unicodedata import normalize
@@ -13,9 +16,10 @@ from pyproj import CRS, Transformer
 from ..core.errors import ChlaError, Unstated, listed
 from ..core.settings import SampleFormat, validated
 from ..spectra.parameters import has_word, is_chlorophyll, simplify
-from .cells import degrees, each, matches, numbers, read_times
+from .cells import TIME_ROLES, degrees, each, matches, numbers, read_times
+from .questions import asking_once
 from .table_files import read_table
-from .tables import Table, candidates
+from .tables import Table, candidates, side_with_values, with_roles
 from .values import (
     KEPT,
     add_values,
@@ -29,6 +33,8 @@ from .values import (
 
 POSITION = ["longitude", "latitude"]
 
+_ROLES = ["value", "parameter", "unit", "qualifier", "limit", "limit_unit", "station", *POSITION]
+_ROLES += [*TIME_ROLES, "depth", "depth_unit", "layer"]
 MOST_NAMED = 12
 
 _BLANK = r"(?i)((field|lab|trip|equipment|method|filter|DI)[\W_]*)?blank[\W\d_]*"
@@ -37,10 +43,11 @@ Paths = str | Path | Sequence[str | Path]
 
 def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
     """Degrees, or NaN."""
-    switched_off = "" in map(table.stated.get, POSITION)
-    if switched_off or not any(map(table.header, POSITION)):
+    if not set(POSITION) <= set(table.roles):
+        if set(POSITION) & set(table.roles) and "" not in map(table.stated.get, POSITION):
+            with_roles(table, POSITION, POSITION)  # which asks for the other
         return pd.DataFrame(np.nan, index=table.cells.index, columns=POSITION)
-    east, north = table.require("longitude"), table.require("latitude")
+    east, north = map(table.text, POSITION)
     x, y = _signed(east, "w|west"), _signed(north, "s|south")
     if crs := crs or table.layout.crs:
         if CRS(crs).is_projected:
@@ -59,6 +66,7 @@ def read_positions(table: Table, crs: str | None = None) -> pd.DataFrame:
             f"{table.name}: the positions are not in degrees. State their system, for example "
             'crs = "EPSG:32650".',
             "crs",
+            ["EPSG:32650"],
         )
     swapped = (y.abs() > 90) & (x.abs() <= 90)  # no latitude is that large
     x, y = x.mask(swapped, y), y.mask(swapped, x)
@@ -79,24 +87,31 @@ def _signed(column: pd.Series, negative: str) -> pd.Series:
 
 
 def station_key(names: pd.Series) -> pd.Series:
-    """The same for names that differ only in case, spacing or Unicode form."""
+    """The same for names that differ only in case, spacing, Unicode form or a number's zeros."""
 
-    return each(names, lambda name: " ".join(normalize("NFKC", name).casefold().split()))
+    def key(name: str) -> str:
+        plain = " ".join(normalize("NFKC", name).casefold().split())
+        return f"{Decimal(plain).normalize():f}" if re.fullmatch(r"\d+(\.\d+)?", plain) else plain
+
+    return each(names, key)
+
+
+def table_of_places(path: str | Path, encoding: str | None = None) -> Table:
+    table = read_table(path, encoding=encoding)
+    try:
+        return with_roles(table, POSITION, POSITION)
+    except Unstated:  # the setting that it advises is that of the samples
+        raise ChlaError(
+            f"{table.name} needs one column each called longitude and latitude; it has "
+            f"{list(table.cells)}."
+        ) from None
 
 
 def listed_positions(
     path: str | Path, wanted: pd.Series, crs: str | None, encoding: str | None
 ) -> pd.DataFrame:
     """A stations file's names and positions, by `station_key`. Names are where `wanted` are."""
-    table = read_table(path, encoding=encoding)
-    try:
-        table.require("longitude")
-        table.require("latitude")
-    except Unstated as error:  # the setting that it advises is that of the samples
-        raise ChlaError(
-            f"{table.name} needs one column each called longitude and latitude; it has "
-            f"{list(table.cells)}."
-        ) from error
+    table = table_of_places(path, encoding)
     headers = dict.fromkeys([*candidates("station", table.cells), *table.cells])
     sought = set(wanted) - {""}
     names = max(map(table.column, headers), key=lambda each: len(sought & set(station_key(each))))
@@ -111,10 +126,9 @@ def listed_positions(
 
 
 def describe(table: Table, rows: pd.DataFrame, units: list[str], zones: str) -> str:
-    """`table` has been read, so it knows which of its columns were used."""
-    roles = {role: headers for role, headers in table.used.items() if headers}
-    if "year" not in roles:
-        roles.pop("day", None)
+    roles = {
+        role: names for role, names in table.roles.items() if role != "day" or "year" in table.roles
+    }
     used = {header for headers in roles.values() for header in headers}
     kept = rows[rows.fate == KEPT]
     columns = [f"{role} = {listed(list(map(repr, names)), 'or')}" for role, names in roles.items()]
@@ -124,7 +138,9 @@ def describe(table: Table, rows: pd.DataFrame, units: list[str], zones: str) -> 
         f"{table.name}: {table.layout.name}, read as {table.how}.",
         f"Columns: {'; '.join(columns)}.",
         f"Values are in {listed(units)}. {zones}",
-        f"Once converted, their median is {median:.3g}, and they run from {low:.3g} to {high:.3g}.",
+        f"Once converted, their median is {median:.3g}, and they run from {low:.3g} to {high:.3g}."
+        if len(kept)
+        else f"No row is kept: {rows.fate.value_counts().to_dict()}.",
         f"Stations: {_some([name for name in kept.station.unique() if name], 4) or 'not named'}.",
     ]
     if unused := [header for header in table.cells if header not in used]:
@@ -140,6 +156,7 @@ def _some(names: list[str], most: int) -> str:
 class SampleRows(NamedTuple):
     rows: pd.DataFrame
     understood: str
+    roles: dict[str, list[str]]  # of the first file
 
 
 def read_samples(paths: Paths, **options: Any) -> pd.DataFrame:
@@ -188,7 +205,7 @@ def sift_samples(paths: Paths, stations: str | Path | None = None, **options: An
     pandas.DataFrame
         The columns of `read_samples`, and `fate`: "kept", or the first reason to leave the row out.
     """
-    return read_rows(paths, stations, validated(SampleFormat, options, "The sample options")).rows
+    return _read(paths, stations, options).rows
 
 
 def describe_samples(paths: Paths, stations: str | Path | None = None, **options: Any) -> str:
@@ -204,8 +221,17 @@ def describe_samples(paths: Paths, stations: str | Path | None = None, **options
     str
         The layout, encoding, each column's role, units, zone, a few stations, and unused columns.
     """
-    form = validated(SampleFormat, options, "The sample options")
-    return read_rows(paths, stations, form).understood
+    return _read(paths, stations, options).understood
+
+
+def _read(paths: Paths, stations: str | Path | None, options: dict[str, Any]) -> SampleRows:
+    return read_asking(partial(read_rows, paths, stations), SampleFormat, options)
+
+
+def read_asking(
+    read: Callable[[Any], SampleRows], schema: type[SampleFormat], keys: dict[str, Any]
+) -> SampleRows:
+    return asking_once(lambda keys: read(validated(schema, keys, "The sample options")), keys)
 
 
 def read_rows(paths: Paths, stations: str | Path | None, form: SampleFormat) -> SampleRows:
@@ -214,8 +240,8 @@ def read_rows(paths: Paths, stations: str | Path | None, form: SampleFormat) -> 
         raise ChlaError("No sample files were given.")
     read = together(rows_of_table(open_table(path, form), form) for path in files)
     rows = locate(read.rows, stations, form)
-    mark_repeats(rows, ["station", "time", "value", *POSITION], "repeats an earlier row")
-    return SampleRows(rows, read.understood)
+    mark_repeats(rows, ["station", "time", "value", *POSITION])
+    return read._replace(rows=rows.drop(columns="cells"))
 
 
 def open_table(path: str | Path, form: SampleFormat) -> Table:
@@ -224,11 +250,12 @@ def open_table(path: str | Path, form: SampleFormat) -> Table:
 
 def together(parts: Iterable[SampleRows]) -> SampleRows:
     """Files whose columns were understood alike are described once."""
-    tables, words = zip(*parts, strict=True)
+    tables, words, roles = zip(*parts, strict=True)
     if len({str(rows.time.dt.tz) for rows in tables}) > 1:
         raise Unstated(
             'The files differ in their time zones. State timezone = "Europe/Berlin" or the like.',
             "timezone",
+            ["Europe/Berlin"],
         )
     alike = {tuple(text.splitlines()[1:3]): text for text in reversed(words)}
     more = (
@@ -236,27 +263,26 @@ def together(parts: Iterable[SampleRows]) -> SampleRows:
         if len(alike) < len(words)
         else []
     )
-    return SampleRows(pd.concat(tables, ignore_index=True), "\n".join([*alike.values(), *more]))
+    return SampleRows(
+        pd.concat(tables, ignore_index=True), "\n".join([*alike.values(), *more]), roles[0]
+    )
 
 
-def rows_of_table(
-    table: Table, form: SampleFormat, other_columns: Sequence[str] = ()
-) -> SampleRows:
-    is_wide = "value" not in table.stated and not table.layout.only_these
-    if (
-        is_wide
-        and not is_chlorophyll(form.parameter)
-        and table.stating(value="").header("parameter") is None
-    ):
-        table = table.stating(value=form.parameter)
-    table = table.side_with("value")
-    table.used["bands"] = list(other_columns)
-    table.require("value")  # before any other question, since the answer may change those
+def rows_of_table(table: Table, form: SampleFormat) -> SampleRows:
+    is_wide = not (
+        candidates("parameter", table.cells)
+        or table.stated.get("parameter")
+        or table.layout.only_these
+    )
+    if is_wide and not is_chlorophyll(form.parameter):
+        table = replace(table, stated={"value": form.parameter} | table.stated)
+    found = with_roles(side_with_values(table), _ROLES, ["value"])
+    table = replace(found, roles=table.roles | found.roles)
     rows = read_times(table, form.timezone, form.date_order, form.date)
     zones = rows.pop("zone")
     rows.insert(0, "station", table.text("station"))
     rows = rows.join(read_positions(table, form.crs))
-    rows = rows.assign(file=table.name, line=rows.index, fate=KEPT)
+    rows = rows.assign(file=table.name, line=rows.index, fate=KEPT, cells=_row_numbers(table))
 
     filled = sum(table.cells[header].ne("").to_numpy(int) for header in table.cells)
     give_fate(rows, filled < 2, "a note, not a sample")
@@ -264,14 +290,18 @@ def rows_of_table(
     _leave_out_other_kinds(rows, table, form)
     units = add_values(rows, table, form)
     _refuse_blank_repeats(rows, table)
+    _ask_for_stations(rows, table, form)
     give_fate(rows, rows.time.isna(), "unreadable date or time")
     period = pd.Timestamp(form.start), pd.Timestamp(form.end)
     give_fate(rows, (rows.date < period[0]) | (rows.date > period[1]), "outside the study period")
     keep_surface(rows, table, form)
-    keep_best_method(rows, table, form)
+    if not form.select and is_chlorophyll(form.parameter):
+        keep_best_method(rows, table)
     if form.station_pattern:
         give_fate(rows, ~rows.station.str.fullmatch(form.station_pattern), "station not selected")
-    return SampleRows(rows, describe(table, rows, units, _zones_in_words(rows, zones, form)))
+    return SampleRows(
+        rows, describe(table, rows, units, _zones_in_words(rows, zones, form)), table.roles
+    )
 
 
 def _leave_out_other_kinds(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
@@ -283,11 +313,25 @@ def _leave_out_other_kinds(rows: pd.DataFrame, table: Table, form: SampleFormat)
     for header in table.cells:
         if pattern := leave_out.get(simplify(header), ""):
             column = table.column(header)
-            table.used.setdefault("kind of sample", []).append(header)
             for kind in filter(re.compile(pattern).fullmatch, column.unique()):
                 give_fate(rows, column == kind, f"not a water sample to use ({kind})")
         if has_word(header, "sample|site|station|location|id|name|type|qc|qa"):
             give_fate(rows, matches(table.column(header), _BLANK), "a blank, not a water sample")
+
+
+def _row_numbers(table: Table) -> pd.Series:
+    """Rows with the same cells share one."""
+    return table.cells.groupby(list(table.cells)).ngroup()
+
+
+def _ask_for_stations(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
+    """Where unused text tells apart rows that would otherwise be one visit."""
+    if {"station", "longitude"} & {*table.roles, *table.stated} or form.position:
+        return
+    visits = table.cells[rows.fate == KEPT].groupby(rows.time)
+    unused = [name for name in table.cells if [name] not in table.roles.values()]
+    if apart := [n for n in table.could_fill("words", unused) if visits[n].nunique().gt(1).any()]:
+        raise table.ask("station", "rows of one time differ, and no station is named", apart)
 
 
 def _refuse_blank_repeats(rows: pd.DataFrame, table: Table) -> None:
@@ -319,19 +363,11 @@ def locate(rows: pd.DataFrame, stations: str | Path | None, form: SampleFormat) 
     if stations is not None:
         known = listed_positions(stations, key, form.crs, form.encoding)
         rows[POSITION] = rows[POSITION].fillna(known[POSITION].reindex(key).set_axis(rows.index))
-        _check_placed(rows[rows.fate == KEPT], known.station, Path(stations).name)
+        if rows.longitude.isna().all():
+            raise ChlaError(
+                f"The stations {list(rows.station.unique()[:5])} have no position in "
+                f"{Path(stations).name}, which has {list(known.station[:5])}. Spell them alike."
+            )
     usual = rows[POSITION].where(key != "").groupby(key).transform("median")
     rows[POSITION] = rows[POSITION].fillna(usual)
     return rows
-
-
-def _check_placed(rows: pd.DataFrame, known: pd.Series, file: str) -> None:
-    """Spreadsheets turn 04 into 4, or 4 into 4.0, and those may also be different stations."""
-    missed = rows.station[rows.longitude.isna()].drop_duplicates()
-    ours, theirs = (pd.to_numeric(names, errors="coerce").dropna() for names in (missed, known))
-    respelt = ours.isin(theirs) & ~missed.isin(known)
-    if len(missed) and (rows.longitude.isna().all() or respelt.any()):
-        raise ChlaError(
-            f"The stations {list(missed[:5])} have no position in {file}, which has "
-            f"{list(known[:5])}. Spell them alike in both files."
-        )

@@ -150,6 +150,11 @@ def read_table(
         ) from None
     except OSError as error:
         raise ChlaError(f"{path.name} cannot be read: {error.strerror}.") from None
+    for header, (source, pattern, result) in layout.derived.items():
+        if len(found := cells[source][cells[source].str.fullmatch(pattern)]):
+            cells[header] = (
+                found.str.replace(pattern, result, regex=True).reindex(cells.index).fillna("")
+            )
     return Table(path.name, cells, stated, layout, reading.how)
 
 

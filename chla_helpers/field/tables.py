@@ -2,13 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import filterfalse
 from pathlib import Path
-from typing import Self
 
+import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
@@ -30,12 +30,10 @@ ROLES = {role: [Sign(**sign) for sign in signs] for role, signs in VOCABULARY["r
 ROLES["value"] = [CHLOROPHYLL, *ROLES.get("value", [])]
 _METHODS = VOCABULARY["methods"]
 
-# Roles that the cells themselves give away, whatever the header says.
-_BY_CELLS = {
-    "qualifier": r"[<>≤≥=]+",
-    "meridiem": r"(?i)[ap]\.?m\.?",
-    "layer": r"(?i)(near[ -])?(surface|bottom|mid(dle|water)?|scum|top)( water)?",
-}
+_CELLS = VOCABULARY["cells"]
+_GIVEN_AWAY = {"qualifier": "sign", "meridiem": "meridiem", "layer": "depth in words"}
+_PLAINLY_CHLOROPHYLL = "(tot|t)?(chl|chlorophyll?e?|clorofil+a|klorof[iy]ll?)a?|.*[叶葉][绿綠]素.*"
+EMPTY = {"", "na", "n/a", "nan", "-"}
 # Roles that describe one measurement. In a wide table, each parameter can have its own.
 _ABOUT_THE_VALUE = ["unit", "qualifier", "limit"]
 
@@ -57,6 +55,7 @@ class Layout(BaseModel, extra="forbid", frozen=True):
     preamble: Preamble | None = None
     columns: dict[str, list[str]] = {}
     not_data: str | None = None  # a row whose cells mostly match is dropped
+    derived: dict[str, list[str]] = {}
     only_these: bool = False
     rename: dict[str, str] = {}
     zone: str | None = None
@@ -105,7 +104,7 @@ def method_rank(name: str) -> int:
     return min(named, default=_METHODS.index(""))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Table:
     """Cells as stripped text, indexed by their line in the file."""
 
@@ -114,46 +113,35 @@ class Table:
     stated: dict[str, str]  # role -> header, where the user named it; "" ignores the role
     layout: Layout = PLAIN
     how: str = ""  # it was read, in words
-    used: dict[str, list[str]] = field(default_factory=dict)  # role -> headers, as they are found
-
-    def stating(self, **roles: str) -> Self:
-        return replace(self, stated={**self.stated, **roles}, used={})
+    # From `with_roles`. Where a role has several headers, a row takes the first that is filled.
+    roles: dict[str, list[str]] = field(default_factory=dict)
 
     def column(self, header: str) -> pd.Series:
         codes, distinct = pd.factorize(self.cells[header])  # so that equal cells share one string
         return pd.Series(distinct.to_numpy(object)[codes], self.cells.index, object, header)
 
-    def headers(self, role: str) -> list[str]:
-        """A layout can have several for a role. Each row then takes the first that is filled."""
-        if role not in self.used:
-            self.used[role] = self._find(role)
-        return self.used[role]
-
-    def header(self, role: str) -> str | None:
-        return next(iter(self.headers(role)), None)
-
-    def get(self, role: str) -> pd.Series | None:
-        if not self.headers(role):
-            return None
-        first, *others = map(self.column, self.headers(role))
+    def text(self, role: str) -> pd.Series:
+        """Named after its first header. Empty cells, if no column plays the role."""
+        columns = list(map(self.column, self.roles.get(role, [])))
+        first, *others = columns or [pd.Series("", self.cells.index, object, "")]
         for other in others:
-            first = first.where(first != "", other)
+            first = first.mask(first.str.casefold().isin(EMPTY), other)
         return first
 
-    def text(self, role: str) -> pd.Series:
-        """Empty cells, if no column plays the role."""
-        column = self.get(role)
-        return pd.Series("", self.cells.index, object) if column is None else column
+    def distinct(self, header: str) -> list[str]:
+        cells = self.cells[header].unique()[:300].tolist()
+        return [cell for cell in cells if cell.casefold() not in EMPTY]
 
-    def require(self, role: str) -> pd.Series:
-        column = self.get(role)
-        if column is None:
-            raise self.ask(role, f"no {role} column among {list(self.cells)}", list(self.cells))
-        return column
-
-    def ask(self, role: str, problem: str, choices: list[str]) -> Unstated:
-        advice = f'Name it with columns = {{ {role} = "its header" }}, or "" if there is none.'
-        return Unstated(f"{self.name}: {problem}. {advice}", f"columns.{role}", choices)
+    def ask(self, role: str, problem: str, headers: Sequence[str], key: str = "") -> Unstated:
+        """Each candidate is shown with a cell or two."""
+        shown = [f"{name!r} ({', '.join(self.distinct(name)[:2])[:50]})" for name in headers[:8]]
+        answer = f'{key} = "{{}}"' if key else f'columns = {{{{ {role} = "{{}}" }}}}'
+        return Unstated(
+            f"{self.name}: {problem}. It could be {listed(shown or ['none'], 'or')}. "
+            f'State {answer.format(next(iter(headers), ""))} or the like, with "" for none.',
+            key or f"columns.{role}",
+            headers or [""],
+        )
 
     def named(self, wanted: str) -> str:
         headers = list(self.cells)
@@ -168,71 +156,106 @@ class Table:
             raise ChlaError(f"{self.name} needs one column called {wanted!r}; it has {headers}.")
         return found[0]
 
-    def _find(self, role: str) -> list[str]:
-        if role in self.stated:
-            return [self.named(self.stated[role])] if self.stated[role] else []
-        present = {simplify(header): header for header in self.cells}
-        own = map(simplify, self.layout.columns.get(role, []))
-        if (known := [present[name] for name in own if name in present]) or self.layout.only_these:
-            return known
-        taken = {self.named(name) for name in self.stated.values() if name}
-        free = [name for name in self.cells if name not in taken]
-        found = candidates(role, free) or {name: set() for name in self._by_cells(role, free)}
-        numeric = {name for name in found if self._mostly(name, r"[-<>\d.,]+")}
-        if role == "unit" or (role == "depth" and numeric):  # not "pH units", or a depth's category
-            found = {h: words for h, words in found.items() if (h in numeric) == (role == "depth")}
-        if role in _ABOUT_THE_VALUE:
-            found = self._about_the_value(found, free)
-        sure = [header for header, unknown_words in found.items() if not unknown_words]
-        if role == "value" and any(map(is_chlorophyll, sure)):
-            best = max(map(_merit, sure))
-            sure = [header for header in sure if _merit(header) == best]
-        # A second depth may be a range's other end. Flags of unlike names say unlike things.
-        rivals = len(found if role == "depth" else sure)
-        if role == "qualifier":
-            rivals = 1 + any(" #" in name for name in sure)
-        if found and (rivals > 1 or not sure):
-            problem = f"cannot tell whether the {role} is in {listed(list(map(repr, found)), 'or')}"
-            raise self.ask(role, problem, list(dict.fromkeys([*found, *free])))
-        return sure
+    def could_fill(self, role: str, headers: Iterable[str]) -> list[str]:
+        """Those whose cells are mostly of the role's kind: the best kind that any has."""
+        for pattern in _CELLS.get(role, [".+"]):
+            fits = re.compile(f"(?is){pattern}").fullmatch
+            kinds = {name: list(map(bool, map(fits, self.distinct(name)))) for name in headers}
+            if found := [name for name, cells in kinds.items() if 2 * sum(cells) > len(cells)]:
+                return found
+        return []
 
-    def _by_cells(self, role: str, free: list[str]) -> list[str]:
-        if role == "parameter" and not is_chlorophyll(self.header("value") or "chl"):
-            return [name for name in free if any(map(is_chlorophyll, self._distinct(name)))]
-        pattern = _BY_CELLS.get(role)
-        return [name for name in free if pattern and self._mostly(name, pattern)]
 
-    def _distinct(self, header: str) -> list[str]:
-        return [cell for cell in self.cells[header].unique()[:300].tolist() if cell]
+def with_roles(table: Table, roles: Iterable[str], required: Collection[str] = ()) -> Table:
+    """The table with those roles settled, in that order. All that stay open are asked at once."""
+    stated = {role: [table.named(name)] if name else [] for role, name in table.stated.items()}
+    present = {simplify(header): header for header in table.cells}
+    free = [name for name in table.cells if [name] not in stated.values()]
+    found: dict[str, list[str]] = {}
+    questions = []
+    for role in roles:
+        own = map(simplify, table.layout.columns.get(role, []))
+        found[role] = stated.get(role, [present[name] for name in own if name in present])
+        if not (found[role] or role in stated or table.layout.only_these):
+            found[role], settled = _choose(table, role, free, found.get("value", found.get("rain")))
+            if not settled:
+                questions.append(table.ask(role, f"cannot tell which is the {role}", found[role]))
+        if role in required and not found[role]:
+            unclaimed = [n for n in free if not any(candidates(other, [n]) for other in ROLES)]
+            problem = f"no {role} column is named"
+            questions.append(table.ask(role, problem, table.could_fill(role, unclaimed)))
+    if questions:
+        raise Unstated.of(questions)
+    return replace(table, roles={role: names for role, names in found.items() if names})
 
-    def _mostly(self, header: str, pattern: str) -> bool:
-        cells = self._distinct(header)
-        return sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > len(cells) / 2
 
-    def _about_the_value(self, found: dict[str, set[str]], free: list[str]) -> dict[str, set[str]]:
-        """The value's words are known too. Another column's, as in "Temp flag", rule one out."""
-        value = self.header("value") or self.header("rain") or ""
+def _choose(
+    table: Table, role: str, free: list[str], values: list[str] | None
+) -> tuple[list[str], bool]:
+    """A role's columns and True, or else its candidates and False."""
+    value = next(iter(values or []), "")
+    if role == "parameter" and is_chlorophyll(value):
+        return [], True
+    found = candidates(role, free) or _by_cells(table, role, free)
+    if role in _ABOUT_THE_VALUE:
+        # The value's words are known too. Another column's, as in "Temp flag", rule one out.
         own = set(words_of(value))
         others = {word for name in free if name not in found for word in words_of(name)} - own
         if is_chlorophyll(value):
             found = {name: set(filterfalse(is_chlorophyll, words)) for name, words in found.items()}
-        return {name: words - own for name, words in found.items() if not words & others}
+        found = {name: words - own for name, words in found.items() if not words & others}
+    known = [name for name, unknown_words in found.items() if not unknown_words]
+    # A plain header keeps its role, so that cells which cannot be read are named as such.
+    fitting = table.could_fill(role, found) or (known if role != "unit" else [])
+    sure = [name for name in fitting if name in known]
+    if role == "value" and any(map(is_chlorophyll, sure)):
+        best, *rest = sorted(sure, key=_merit, reverse=True)
+        if _merit(best) not in map(_merit, rest):
+            return [
+                best,
+                *(n for n in rest if same_name(split_unit(n)[1], split_unit(best)[1])),
+            ], True
+    # A second depth may be a range's other end. Flags of unlike names say unlike things.
+    rivals = len(fitting if role == "depth" else sure)
+    if role == "qualifier":
+        rivals = 1 + any(" #" in name for name in sure)
+    return (sure, True) if (sure and rivals == 1) or not fitting else (fitting, False)
 
-    def side_with(self, role: str) -> Self:
-        """Of tables that stand side by side, the one that has this role's column."""
-        headers = list(self.cells)
-        repeated = [name for name in headers if f"{name} #2" in headers]
-        if not (
-            candidates("date", repeated) and len(repeated) > 1 and (wanted := self.header(role))
-        ):
-            return self
-        starts = [n for n, name in enumerate(headers) if name.split(" #")[0] == repeated[0]]
-        at = headers.index(wanted)
-        first = max((n for n in starts[1:] if n <= at), default=0)
-        last = min((n for n in starts[1:] if n > at), default=len(headers))
-        cells = self.cells.iloc[:, first:last].rename(columns=lambda name: name.split(" #")[0])
-        stated = self.stated | {role: wanted.split(" #")[0]}
-        return replace(self, cells=cells[cells.ne("").any(axis=1)], stated=stated, used={})
+
+def _by_cells(table: Table, role: str, free: list[str]) -> dict[str, set[str]]:
+    """Columns that their cells give away, whatever the header, each with what is in doubt."""
+    if role == "parameter":
+        names = {name: table.distinct(name) for name in free}
+        return {
+            h: set(odd_names(cells))
+            for h, cells in names.items()
+            if any(map(is_chlorophyll, cells))
+        }
+    if role == "unit":
+        amounts = [h for h in free if "concentration" in map(kind_of, table.distinct(h))]
+        return {name: set(words_of(name)) for name in amounts}
+    pattern = _GIVEN_AWAY.get(role)
+    return {name: set() for name in (table.could_fill(pattern, free) if pattern else [])}
+
+
+def odd_names(names: Iterable[str]) -> list[str]:
+    """Those with a word for chlorophyll, that we know neither as Chl-a nor as something else."""
+    sign = CHLOROPHYLL._replace(word=_PLAINLY_CHLOROPHYLL)
+    odd = filterfalse(is_chlorophyll, filter(sign.could_be, names))
+    return [name for name in odd if not has_word(name, sign.never)]
+
+
+def side_with_values(table: Table) -> Table:
+    """Of tables that stand side by side, the one that has the values."""
+    headers = list(table.cells)
+    repeated = [name for name in headers if f"{name} #2" in headers]
+    if len(repeated) < 2 or not candidates("date", repeated):
+        return table
+    value = with_roles(table, ["value"], ["value"]).roles["value"][0]
+    sides = np.cumsum([name.startswith(f"{repeated[0]} #") for name in headers])
+    cells = table.cells.loc[:, sides == sides[headers.index(value)]]
+    cells = cells[cells.ne("").any(axis=1)].rename(columns=lambda name: name.split(" #")[0])
+    return replace(table, cells=cells, stated=table.stated | {"value": value.split(" #")[0]})
 
 
 def _merit(header: str) -> tuple[bool, int]:

@@ -11,12 +11,11 @@ from ..spectra.parameters import (
     conversion,
     is_chlorophyll,
     kind_of,
-    same_name,
     simplify,
     split_unit,
 )
 from .cells import each, first_filled, is_missing_code, matches, numbers, quantities
-from .tables import PLAIN, VOCABULARY, Table, candidates, method_rank
+from .tables import PLAIN, VOCABULARY, Table, candidates, method_rank, odd_names
 
 KEPT = "kept"
 
@@ -40,9 +39,13 @@ def give_fate(rows: pd.DataFrame, which: pd.Series | np.ndarray | bool, fate: st
     rows.loc[which & (rows.fate == KEPT), "fate"] = fate
 
 
-def mark_repeats(rows: pd.DataFrame, keys: list[str], fate: str) -> None:
-    repeated = rows[rows.fate == KEPT].duplicated(keys)
-    rows.loc[repeated.index[repeated], "fate"] = fate
+def mark_repeats(rows: pd.DataFrame, keys: list[str]) -> None:
+    """In one file, a repeat has the same `cells`. Files that overlap can differ in their layout."""
+    kept = rows[rows.fate == KEPT]
+    new = ~kept.duplicated(["file", "cells"])
+    replicate = new.groupby([kept[key] for key in ["file", *keys]], dropna=False).cumsum()
+    repeated = kept.assign(replicate=replicate).duplicated([*keys, "replicate"])
+    rows.loc[repeated.index[repeated], "fate"] = "repeats an earlier row"
 
 
 def kept_rows(rows: pd.DataFrame) -> pd.DataFrame:
@@ -52,30 +55,27 @@ def kept_rows(rows: pd.DataFrame) -> pd.DataFrame:
     return kept
 
 
-def parameter_names(table: Table) -> pd.Series | None:
+def parameter_names(table: Table) -> pd.Series:
     """In a long table, each row's parameter."""
-    if (
-        is_chlorophyll(str(table.require("value").name))
-        or (names := table.get("parameter")) is None
-    ):
-        return None
-    return each(names, table.layout.renamed)
+    return each(table.text("parameter"), table.layout.renamed)
 
 
 def is_wanted(table: Table, form: SampleFormat) -> pd.Series:
-    if (names := parameter_names(table)) is None:
-        return pd.Series(True, index=table.cells.index)
-    wanted, present = table.layout.renamed(form.select or form.parameter), list(names.unique())
-    if not form.select and is_chlorophyll(wanted):
-        found = list(filter(is_chlorophyll, present))
-    else:
-        found = [n for n in present if same_name(n, wanted) or same_name(split_unit(n)[0], wanted)]
-    if not found:
+    names = parameter_names(table)
+    if "parameter" not in table.roles:
+        return names == ""
+    present, odd = list(names.unique()), []
+    wanted = {simplify(table.layout.renamed(name)) for name in form.select or [form.parameter]}
+    found = [name for name in present if {simplify(name), simplify(split_unit(name)[0])} & wanted]
+    if not form.select and is_chlorophyll(form.parameter):
+        found, odd = list(filter(is_chlorophyll, present)), odd_names(present)
+    if odd or not found:
+        likely = found + odd or present
         raise Unstated(
-            f"{table.name}: no {wanted!r} among the parameters {present[:30]}. "
-            'Choose one with select = "its name".',
+            f"{table.name}: cannot tell which of the parameters {likely[:30]} are "
+            f'{form.parameter}. List those that are, as in select = ["{likely[0]}"].',
             "select",
-            present,
+            likely,
         )
     return names.isin(found)
 
@@ -83,8 +83,10 @@ def is_wanted(table: Table, form: SampleFormat) -> pd.Series:
 def add_values(rows: pd.DataFrame, table: Table, form: SampleFormat) -> list[str]:
     """Add `value`, `censored` and `bound`, and give the kept rows' units as written."""
     candidate = rows.fate == KEPT
-    text, own_units = quantities(table.require("value").where(candidate, ""))
-    qualifiers = [table.column(name).where(candidate, "") for name in table.headers("qualifier")]
+    text, own_units = quantities(table.text("value").where(candidate, ""))
+    qualifiers = [
+        table.column(name).where(candidate, "") for name in table.roles.get("qualifier", [])
+    ]
     below, above = (_any_match([text, *qualifiers], pattern) for pattern in (_BELOW, _ABOVE))
     bare = each(text, lambda cell: re.sub(_BEFORE_A_NUMBER, "", cell))
     written = numbers(table, bare, form.decimal)
@@ -131,9 +133,8 @@ def _reject_qualified(
 
 def _units(rows: pd.DataFrame, table: Table, form: SampleFormat, own: pd.Series) -> pd.Series:
     """A row's unit is in its value's cell, its unit cell, its parameter's name, or the header."""
-    names = parameter_names(table)
-    in_name = "" if names is None else each(names, _unit_in)
-    in_header = split_unit(str(table.require("value").name))[1]
+    in_name = each(parameter_names(table), _unit_in)
+    in_header = split_unit(str(table.text("value").name))[1]
     units = first_filled(own, table.text("unit"), in_name, in_header).where(rows.fate == KEPT, "")
     if form.file_unit:
         # It corrects a wrong or unknown unit, but cannot make RFU or mg/m² a concentration.
@@ -166,19 +167,16 @@ def _factors(rows: pd.DataFrame, table: Table, form: SampleFormat, units: pd.Ser
                 f'{problem} To map it as it is, set the study\'s unit = "{present[0]}".'
             )
         advice = f'If it only spells a unit another way, state that, as in file_unit = "{target}".'
-        raise Unstated(f"{problem} {advice}", "file_unit")
+        raise Unstated(f"{problem} {advice}", "file_unit", [target])
     for unit, factor in factors.items():
         if factor is None:
             give_fate(rows, units == unit, f"in another unit ({unit})")
     return units.map(factors).astype(float)
 
 
-def keep_best_method(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
+def keep_best_method(rows: pd.DataFrame, table: Table) -> None:
     """Where one visit has Chl-a under several names."""
-    names = parameter_names(table)
-    if names is None or form.select or not is_chlorophyll(form.parameter):
-        return
-    ranks = each(names, method_rank).where(rows.fate == KEPT)
+    ranks = each(parameter_names(table), method_rank).where(rows.fate == KEPT)
     visit = [rows.station, rows.time, rows.longitude, rows.latitude]
     best = ranks.astype(float).groupby(visit, dropna=False).transform("max")
     give_fate(rows, ranks < best, "the visit has a preferred measure of Chl-a")
@@ -198,7 +196,7 @@ def keep_surface(rows: pd.DataFrame, table: Table, form: SampleFormat) -> None:
 
 def _metres(table: Table, form: SampleFormat, wanted: pd.Series) -> pd.Series:
     metres = pd.Series(float("nan"), table.cells.index)
-    for header in table.headers("depth"):
+    for header in table.roles.get("depth", []):
         text, units = quantities(table.column(header).where(wanted & metres.isna(), ""))
         # A sample drawn over 0-2 m counts at its lower end.
         text = each(text, lambda cell: re.sub(r"^[\d.,]+\s*(-|–|to)\s*|^<\s*", "", cell))
@@ -218,12 +216,10 @@ def _metres(table: Table, form: SampleFormat, wanted: pd.Series) -> pd.Series:
 
 def _metres_in_other_rows(rows: pd.DataFrame, table: Table, form: SampleFormat) -> pd.Series:
     """A long table can list the sample's depth as one more parameter of the visit."""
-    metres = pd.Series(float("nan"), rows.index)
-    if (names := parameter_names(table)) is None:
-        return metres
+    metres, names = pd.Series(float("nan"), rows.index), parameter_names(table)
     for name, unknown_words in candidates("depth", names.unique()).items():
         if not unknown_words:
-            values = numbers(table, table.require("value").where(names == name, ""), form.decimal)
+            values = numbers(table, table.text("value").where(names == name, ""), form.decimal)
             units = first_filled(table.text("unit"), split_unit(name)[1])
             factors = each(units, lambda unit: conversion(unit, "m"))
             metres = metres.fillna(values.abs() * factors.astype(float))

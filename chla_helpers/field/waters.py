@@ -9,8 +9,8 @@ import shapely
 from ..core.errors import ChlaError, Unstated, check_limit
 from ..spectra.parameters import has_word
 from .outlines import read_layer
-from .samples import POSITION, read_positions
-from .table_files import LAYER_SUFFIXES, read_table
+from .samples import POSITION, read_positions, table_of_places
+from .table_files import LAYER_SUFFIXES
 
 AROUND_A_POINT = 0.0045  # degrees of latitude: 500 m
 NEAR_DEGREES = 0.001  # a sample from a jetty can lie just outside the outline
@@ -26,7 +26,7 @@ def read_waters(path: Path, names: str | None = None) -> dict[str, shapely.Geome
         cells = layer.drop(columns="geometry").fillna("").astype(str).map(str.strip)
         shapes = list(layer.geometry.force_2d().make_valid())
     else:
-        table = read_table(path)
+        table = table_of_places(path)
         cells, shapes = table.cells, shapely.points(read_positions(table)[POSITION])
     check_limit("waters in a study", len(cells), path.name)
     waters = dict(zip(cells[_header(cells, names, path.name)], map(_outline, shapes), strict=True))

@@ -12,12 +12,12 @@ import xarray as xr
 from rasterio.windows import Window
 
 from ..core.runtime import in_threads
-from ..spectra.flags import CLOUD, NO_DATA, flags_only, is_water, preprocess
+from ..spectra.flags import CLOUD, NO_DATA, UNCLASSIFIED, flags_only, is_water, preprocess
 from .grids import Grid, Zones, footprints
 from .scenes import Scene
 from .source import Day, Imagery, Layers, Recipe, run_locally
 
-_NO_MASK = {"SCL": 7, "cloudy": 0}  # for a tile that lacks another's; 7 is unclassified
+_NO_MASK = {"SCL": UNCLASSIFIED, "cloudy": 0}  # for a tile that lacks another's
 
 
 class BandReader(Imagery):

@@ -1,32 +1,19 @@
-"""Pair each sample with at most one pixel, from scenes or a ready-made table, and give its fate."""
+"""Pair each sample with at most one pixel, and give its fate."""
 
-import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 import shapely
 
-from ..core.errors import ChlaError, Unstated
-from ..core.settings import Matching, MatchupTable, Preprocessing
-from ..field.cells import numbers, read_times
-from ..field.samples import SampleRows, locate, open_table, rows_of_table, together
-from ..field.table_files import read_table
-from ..field.tables import Table
-from ..field.values import KEPT, give_fate, mark_repeats
+from ..core.errors import ChlaError
+from ..core.settings import Matching
+from ..field.values import KEPT, give_fate
 from ..imagery.grids import by_processing, footprints
-from ..imagery.scene_names import band_at
 from ..spectra.bands import (
-    DN_PER_REFLECTANCE,
-    POSSIBLE_REFLECTANCE,
-    band_name,
     bands_in,
-    sensor_of,
 )
-from ..spectra.flags import CLOUD, FLAGS, GLINT, LAND, NO_DATA, SCUM, is_water, preprocess
-from ..spectra.parameters import has_word, split_unit
+from ..spectra.flags import CLOUD, FLAGS, GLINT, LAND, NO_DATA, SCUM, is_water
 
 MATCHED, MATCHED_BY_DATE = "matched", "matched by date only"
 WILD = "matched, but too wild for the fit"
@@ -38,8 +25,6 @@ _POSITION = ["longitude", "latitude"]
 
 # Takes points (granule, longitude, latitude) and a window width. Gives each point's pixels.
 Sampler = Callable[[pd.DataFrame, int], pd.DataFrame]
-
-_TO_REFLECTANCE = {"reflectance": 1.0, "rrs": np.pi, "dn": 1 / DN_PER_REFLECTANCE}
 
 
 def match(
@@ -164,108 +149,3 @@ def with_wild(ledger: pd.DataFrame, wild: pd.DataFrame) -> pd.DataFrame:
     key = ["granule", *PIXEL] if "granule" in ledger else ["file", "line"]
     behind = ledger.set_index(key).index.isin(wild.set_index(key).index)
     return ledger.assign(fate=ledger.fate.mask(behind & ledger.fate.isin(MATCHED_FATES), WILD))
-
-
-def read_matchup_table(
-    paths: Sequence[Path],
-    form: MatchupTable,
-    steps: Preprocessing,
-    stations: Path | None = None,
-    details: Path | None = None,
-    sensor: str | None = None,
-) -> SampleRows:
-    """The ledger of a ready-made table: every row, with its bands and its fate."""
-    read = together(_rows(_joined(open_table(path, form), details, form), form) for path in paths)
-    rows = locate(read.rows, stations, form)
-    bands = bands_in(rows)
-    give_fate(rows, rows[bands].isna().any(axis=1), "a band is missing")
-    if form.require_positive:
-        give_fate(rows, (rows[bands] <= 0).any(axis=1), "a band is zero or negative")
-    camera = sensor_of(rows, sensor)
-    if form.glint_corrected is None and steps.glint and camera.dark in bands:
-        raise Unstated(
-            f"{paths[0].name} has B11, and maps will have {steps.glint:g} × B11 taken from each "
-            "band. If its bands are plain L2A, state glint_corrected = false to treat them alike; "
-            "if that was already done, state glint_corrected = true.",
-            "glint_corrected",
-            ["false", "true"],
-        )
-    glint = steps.glint if form.glint_corrected is False else 0
-    can_mask = steps.water_mask and {camera.green, camera.dark} <= set(bands)
-    steps = steps.model_copy(update={"glint": glint, "water_mask": can_mask})
-    pixels = preprocess({band: rows[band].to_numpy() for band in bands}, steps, sensor)
-    rows = rows.assign(**pixels)
-    for flag, words in BLOCKED.items():
-        give_fate(rows, rows["flags"] == flag, words)
-    give_fate(rows, rows.station == "", "no station or position")
-    if form.image_date:
-        give_fate(rows, ~(rows.gap_hours.abs() <= 24 * form.max_gap_days), OUTSIDE_WINDOW)
-        rows = rows.sort_values("gap_hours", key=abs, kind="stable")
-        mark_repeats(rows, ["station", "time", "value"], "a nearer image shows the same sample")
-    if not form.keep_repeats:
-        mark_repeats(rows, ["station", "time", "value", *bands], "repeats an earlier row")
-    return SampleRows(rows.sort_index().replace({"fate": {KEPT: MATCHED_BY_DATE}}), read.understood)
-
-
-def _joined(table: Table, details: Path | None, form: MatchupTable) -> Table:
-    """Add the columns of a second file, such as site names and dates, through a shared id."""
-    if details is None:
-        return table
-    if not form.join_on:
-        raise ChlaError("details needs join_on: the header that both files share.")
-    other = read_table(details, {"id": form.join_on}, encoding=form.encoding)
-    extra = other.cells.set_index(other.named(form.join_on))
-    if extra.index.has_duplicates:
-        raise ChlaError(f"{other.name} repeats a {form.join_on}, so its rows cannot be joined.")
-    extra = extra[[name for name in extra if name not in table.cells]]
-    cells = table.cells.join(extra, on=table.named(form.join_on)).fillna("")
-    return replace(table, cells=cells, used={})
-
-
-def _rows(table: Table, form: MatchupTable) -> SampleRows:
-    headers = _headers(table, form)
-    rows, understood = rows_of_table(table, form, list(headers.values()))
-    spectra = pd.DataFrame(index=rows.index)
-    for band, header in headers.items():
-        kind = form.reflectance or ("rrs" if has_word(header, "rrs|sr") else "reflectance")
-        spectra[band] = numbers(table, table.column(header), form.decimal) * _TO_REFLECTANCE[kind]
-        rows["rrs"] = kind == "rrs"
-    if spectra.median().max() > 2:
-        message = f'{table.name}: the bands are far above 1. State reflectance = "dn".'
-        raise Unstated(message, "reflectance", ["dn"])
-    rows = rows.join(spectra.where(spectra.clip(*POSSIBLE_REFLECTANCE) == spectra))
-    image_day = rows.date
-    if form.image_date:
-        header = table.named(form.image_date)
-        only = Table(table.name, table.cells[[header]], {"date": header})
-        image_day = read_times(only, form.timezone, form.date_order).date
-    gap_hours = (rows.date - image_day).dt.days * 24.0
-    return SampleRows(rows.assign(image_date=image_day, gap_hours=gap_hours), understood)
-
-
-def band_columns(table: Table) -> list[tuple[str, str]]:
-    """Each header that names one band, after that band. An index such as B5_B4 names two."""
-    found = []
-    for header in table.cells:
-        bands = {band_name(word) for word in re.split(r"[\W_]+", split_unit(header)[0])}
-        if by_wavelength := re.fullmatch(
-            r"(?i)(?:rrs|rho[sw])[\W_]?(\d{3,4})", split_unit(header)[0]
-        ):
-            bands = {band_at(int(by_wavelength[1]))}
-        bands -= {None, "SCL", "B10"}
-        if len(bands) == 1:
-            found.append((str(bands.pop()), header))
-    return found
-
-
-def _headers(table: Table, form: MatchupTable) -> dict[str, str]:
-    stated = [(band_name(band), table.named(header)) for band, header in form.bands.items()]
-    found = [
-        (band, header) for band, header in stated or band_columns(table) if band and band != "SCL"
-    ]
-    if not found or len(dict(found)) < len(found):
-        raise ChlaError(
-            f"{table.name} needs one column for each band, called B2, B3 and so on. "
-            'Or name them, with bands = { B2 = "its header" }.'
-        )
-    return dict(found)

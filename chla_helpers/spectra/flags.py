@@ -26,7 +26,7 @@ FLAGS = {
     CLAMPED: "a visible band at zero or less",
 }
 # The kinds of ground come before water, and cirrus, snow and ice after cloud.
-SCL_SHADOW, SCL_WATER, SCL_CLOUD = 3, 6, 8
+SCL_SHADOW, SCL_WATER, UNCLASSIFIED, SCL_CLOUD = 3, 6, 7, 8
 # Layers beside the bands that flags depend on.
 MASK_LAYERS = ["SCL", "cloudy"]
 

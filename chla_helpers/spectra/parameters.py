@@ -81,6 +81,7 @@ class Sign(NamedTuple):
     word: str
     needs: str = ".*"
     never: str = ""
+    unless: str = ""
     also: str = ""
     strict: bool = False
 
@@ -89,7 +90,7 @@ class Sign(NamedTuple):
         return (
             has_word(name, self.word)
             and has_word(header, self.needs)
-            and not has_word(name, self.never)
+            and (has_word(name, self.unless) or not has_word(name, self.never))
             and not (self.strict and self.unknown_words(header))
         )
 

@@ -19,12 +19,20 @@ from ..core.settings import MatchupTable, Samples, Settings
 from ..core.storage import Cache, fingerprint
 from ..field.outlines import read_outline
 from ..field.records import read_rainfall, read_sightings
-from ..field.samples import POSITION, SampleRows, listed_positions, read_rows, station_key
+from ..field.samples import (
+    POSITION,
+    SampleRows,
+    listed_positions,
+    read_asking,
+    read_rows,
+    station_key,
+)
 from ..field.values import KEPT, kept_rows
 from ..field.waters import NEAR_DEGREES, read_waters, water_of
 from ..imagery.grids import simplified
 from ..imagery.scene_files import RASTER_SUFFIXES
-from ..matchups.matching import MATCHED_FATES, read_matchup_table
+from ..matchups.matching import MATCHED_FATES
+from ..matchups.ready_made import read_matchup_table
 
 MANIFEST_PREFIX = "manifest:"
 
@@ -159,12 +167,14 @@ class Inputs:
     def _job(self, form: Samples) -> tuple[list, Callable[[], SampleRows]]:
         """The key of a section's rows, and how to read them."""
         paths, stations = self.files.find(*form.files), self.files.optional(form.stations)
-        if not isinstance(form, MatchupTable):
-            return [fingerprint(*paths, stations), form], partial(read_rows, paths, stations, form)
-        details = self.files.optional(form.details)
+        details = self.files.optional(getattr(form, "details", None))
         steps, sensor = self.settings.preprocessing, self.settings.sensor
-        read = partial(read_matchup_table, paths, form, steps, stations, details, sensor)
-        return [fingerprint(*paths, stations, details), form, steps, sensor], read
+        key = [fingerprint(*paths, stations, details), form]
+        read = partial(read_rows, paths, stations)
+        if isinstance(form, MatchupTable):
+            key += [steps, sensor]
+            read = partial(read_matchup_table, paths, stations, details, steps, sensor)
+        return key, partial(read_asking, read, type(form), form.model_dump())
 
     def _cached_rows(self, form: Samples) -> pd.DataFrame:
         key, read = self._job(form)

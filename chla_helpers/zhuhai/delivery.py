@@ -25,7 +25,7 @@ from ..core.runtime import in_threads, progress
 from ..core.storage import atomic
 from ..field.cells import numbers
 from ..field.table_files import read_table
-from ..field.tables import Table
+from ..field.tables import Table, with_roles
 from ..imagery.grids import Grid
 from ..imagery.scene_files import readable
 from ..spectra.bands import DN_PER_REFLECTANCE, OHS, ZHUHAI1, band_name
@@ -53,7 +53,7 @@ def radiance(dn: Values, band: BandRows) -> Values:
 
 def read_calibration(path: str | Path, folder: Path) -> pd.DataFrame:
     """gain, offset, irradiance, wavelength and stages for the 32 bands of the folder's delivery."""
-    table = read_table(path)
+    table = with_roles(read_table(path), [*_REQUIRED_COLUMNS, "wavelength", "stages"])
     bands = _band_rows(table)
     delivered = _delivered_stages(folder)
     if delivered is None:
@@ -96,16 +96,16 @@ def refuse_impossible(reflectance: pd.Series, table_name: str) -> None:
 
 
 def _band_rows(table: Table) -> pd.DataFrame:
-    if missing := [role for role in _REQUIRED_COLUMNS if table.get(role) is None]:
+    if missing := [role for role in _REQUIRED_COLUMNS if role not in table.roles]:
         raise ChlaError(
             f"{table.name} has no {missing[0]} column among {list(table.cells)}. "
             f"Name its columns {', '.join(_REQUIRED_COLUMNS)}."
         )
-    names = table.require("band").map(lambda cell: band_name(cell) or band_name(f"B{cell}"))
+    names = table.text("band").map(lambda cell: band_name(cell) or band_name(f"B{cell}"))
     columns = {"wavelength": names.map(ZHUHAI1)}
     for role in ("gain", "offset", "irradiance", "wavelength", "stages"):
-        if (cells := table.get(role)) is not None:
-            columns[role] = _numbers(table, cells)
+        if role in table.roles:
+            columns[role] = _numbers(table, table.text(role))
     bands = pd.DataFrame(columns).set_index(names.rename("band"))
     valid = (bands > 0).assign(offset=bands.offset.notna())
     usable = valid.all(axis=1)
