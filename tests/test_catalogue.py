@@ -189,7 +189,7 @@ def test_init_and_run_take_the_catalogue_to_a_status_page(lake_catalogue, tmp_pa
 
 
 def test_a_drawn_shape_makes_a_study(tmp_path, monkeypatch):
-    monkeypatch.setattr("chla_helpers.study.starter.display", (shown := []).append)
+    monkeypatch.setattr("chla_helpers.study.in_colab.display", (shown := []).append)
     with pytest.raises(ch.ChlaError, match="Draw around your water"):
         ch.load_study("draw", tmp_path)
     pen, note = shown[0].controls[-2:]

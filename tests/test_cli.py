@@ -31,7 +31,7 @@ def chla(*arguments, folder, answers=""):
 
 def test_init_proposes_what_it_can_and_asks_for_the_rest(tmp_path):
     (tmp_path / 'my "lake".csv').write_text(SAMPLES)
-    run = chla("init", 'my "lake".csv', folder=tmp_path, answers="Europe/Berlin\ndmy\n")
+    run = chla("init", 'my "lake".csv', folder=tmp_path, answers="dmy\n")
     assert "2 samples at 2 stations" in run.stdout and "1 × no value" in run.stdout
     study = ch.load_study(tmp_path / "study.toml", tmp_path)
     assert (
@@ -51,7 +51,7 @@ def test_init_without_an_answer_names_the_option(tmp_path):
     run = chla("init", "s.csv", folder=tmp_path)
     assert (
         run.returncode == 1
-        and "--timezone" in run.stderr
+        and '--answer "date_order=dmy"' in run.stderr
         and not (tmp_path / "study.toml").exists()
     )
 
@@ -86,10 +86,10 @@ def test_init_asks_for_a_long_tables_own_name_and_points_at_doubtful_positions(t
 def test_init_asks_for_a_missing_day_an_unclear_decimal_mark_and_the_stations(tmp_path):
     (tmp_path / "s.csv").write_text("site;time;chl\nA;10:00;1,250\n")
     (tmp_path / "places.csv").write_text("site,lat,lon\nA,47.6,9.4\n")
-    chla("init", "s.csv", folder=tmp_path, answers="UTC\n2021-06-01\n,\nplaces.csv\n")
+    chla("init", "s.csv", folder=tmp_path, answers="2021-06-01\n,\nplaces.csv\n")
     row = ch.load_study(tmp_path, tmp_path).samples().iloc[0]
     assert (row.time.isoformat(), row.value, row.latitude) == (
-        "2021-06-01T10:00:00+00:00",
+        "2021-06-01T10:00:00+02:00",
         1.25,
         47.6,
     )
@@ -97,7 +97,7 @@ def test_init_asks_for_a_missing_day_an_unclear_decimal_mark_and_the_stations(tm
 
 def test_init_offers_candidates_asks_again_after_a_wrong_answer_and_writes_the_file(tmp_path):
     (tmp_path / "s.csv").write_text("Site,Date,Chl lab,Chl field,Notes\nA,2021-06-17,4,5,calm\n")
-    run = chla("init", "s.csv", folder=tmp_path, answers="CDT\nUTC\nnonsense\n2\n9.4, 47.6\n")
+    run = chla("init", "s.csv", folder=tmp_path, answers="nonsense\n2\n9.4, 47.6\n")
     assert "2. Chl field" in run.stdout and "Not used: 'Chl lab', 'Notes'" in run.stdout
     row = ch.load_study(tmp_path, tmp_path).samples().iloc[0]
     assert (row.value, row.longitude, row.latitude) == (5, 9.4, 47.6)
@@ -116,7 +116,7 @@ def test_init_takes_a_sondes_log_with_every_answer_as_an_option(tmp_path):
 def test_init_notices_band_columns_and_asks_about_glint(tmp_path, band, corrected, green):
     bands = ",".join(map(band.format, ["B2", "B3", "B4", "B11"]))
     (tmp_path / "m.csv").write_text(f"Site,Date,Chl-a,{bands}\nA,2021-06-17,4,.04,.05,.03,.01\n")
-    run = chla("init", "m.csv", folder=tmp_path, answers=f"UTC\n{corrected}\n")
+    run = chla("init", "m.csv", folder=tmp_path, answers=f"{corrected}\nUTC\n")
     assert "0.5 × B11" in run.stdout
     assert ch.load_study(tmp_path, tmp_path).ledger().B3[0] == pytest.approx(green, abs=1e-5)
 

@@ -63,7 +63,7 @@ def init(
     out: Annotated[Path, _option("The study file to write. Default: study.toml")] = Path(
         "study.toml"
     ),
-    timezone: Annotated[str, _option("Of the samples, such as Europe/Berlin.")] = "",
+    timezone: Annotated[str, _option("Of the samples. Default: that of their position.")] = "",
     outline: Annotated[str, _option("The water body, as a GIS file or W,S,E,N.")] = "",
     waters: Annotated[str, _option("Many waters: named outlines, or names and positions.")] = "",
     stations: Annotated[Path | None, _option("Positions, if the samples have none.")] = None,
@@ -90,6 +90,7 @@ def init(
     answers |= {"parameter": parameter, "unit": unit, "date_order": date_order, "date": date}
     answers |= {"select": select, "decimal": decimal, "catalogue": catalogue, "waters": waters}
     answers["source"] = source or ("stac" if catalogue else "")
+    answers = {key: answer for key, answer in answers.items() if answer}
     answers |= dict(text.partition("=")[::2] for text in answer or [])
     print(propose(out, samples, _ask, answers))
     print(f"Next: chla run {out}, or with --only 1,2,3 for a first look at the inputs.")
@@ -143,11 +144,11 @@ def map_(
         raise typer.Exit(1)
 
 
-def _ask(question: str, option: str) -> str:
+def _ask(question: str, unanswered: str) -> str:
     try:
         return input(f"{question}? ").strip()
     except EOFError:
-        raise ChlaError(f"No answer was given. Pass it as {option}.") from None
+        raise ChlaError(unanswered) from None
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from PIL import Image
 from ..core.errors import ChlaError, Unstated, check_limit, rounded
 from ..core.settings import EARTH_SEARCH, Settings, validated
 from ..core.storage import Cache, write_bytes
-from ..field.outlines import solar_zone
+from ..field.outlines import zone_at
 from ..imagery.catalogue import CatalogueImagery
 from ..imagery.rasters import GDAL_CACHE_BYTES, open_map
 from ..imagery.source import PREVIEW_PIXELS, NoScenes
@@ -177,7 +177,7 @@ def fetch_scene(
 ) -> xr.Dataset:
     """The model's bands on that day, or else on the latest clear one."""
     options = {"source": "stac", "catalogue": catalogue or EARTH_SEARCH, "offset": offset}
-    stated = {"timezone": solar_zone(area), "area": list(area.bounds), "imagery": options}
+    stated = {"timezone": zone_at(area), "area": list(area.bounds), "imagery": options}
     middle = day or date.today() - NEARBY
     with tempfile.TemporaryDirectory() as folder:
 

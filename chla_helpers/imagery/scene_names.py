@@ -137,14 +137,19 @@ def _time_in_name(name: str) -> SceneTime | None:
     return None
 
 
+def undated(name: str) -> Unstated:
+    return Unstated(
+        f"{name} has no single date in its name or metadata. State it under [imagery], for "
+        f'example times = {{ "{name}" = 2021-03-17T02:55:00Z }}.',
+        "times",
+        ["2021-03-17T02:55:00Z"],
+    )
+
+
 def local_time(time: SceneTime | None, grid: Grid, timezone: str, name: str) -> pd.Timestamp:
     """In the study's zone; midnight of the local date if the time of day is not known."""
     if time is None:
-        raise Unstated(
-            f"{name} has no single date in its name or metadata. State it under [imagery], for "
-            f'example times = {{ "{name}" = 2021-03-17T02:55:00Z }}.',
-            "times",
-        )
+        raise undated(name)
     if time.when.tz:
         return time.when.tz_convert(timezone)
     day = time.when

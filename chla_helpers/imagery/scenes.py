@@ -30,7 +30,7 @@ from .scene_files import (
     probe,
     read_bands,
 )
-from .scene_names import SceneTime, is_from_browser, local_time
+from .scene_names import SceneTime, is_from_browser, local_time, scene_time, undated
 from .shadow import Shadows, is_sun_low
 
 _SCL_CLASSES = set(range(12))
@@ -407,12 +407,17 @@ class _LazyBand(BackendArray):
         return self.scene.read([self.name], part)[self.name]
 
 
-def check_scene(path: Path, options: settings.Imagery) -> str:
-    """Read a scene as a study would, and say what it holds. It asks what is left open."""
+def check_scene(path: Path, options: settings.Imagery) -> tuple[str, list[str]]:
+    """Read a scene as a study would, and give what it holds in words, and its bands."""
     stated = SceneOptions.in_study(path.name, options)
-    scene = LocalScene(describe_scene(path, options.bands), stated)
+    try:
+        scene = LocalScene(describe_scene(path, options.bands), stated)
+    except Unstated:  # its bands cannot be guessed, so its date is asked for along with them
+        if not (stated.time or scene_time({}, [path.name])):
+            raise undated(stated.name) from None
+        raise
+    local_time(scene.time, scene.grid, "UTC", stated.name)
     files = scene.calibrated
-    local_time(scene.time, files.grid, "UTC", stated.name)
     bands = bands_in(files.layers)
     layer = files.layers[bands[0]]
     scale = DN_PER_REFLECTANCE / (layer.dn_per_value or 1) * (math.pi if layer.is_rrs else 1)
@@ -421,4 +426,4 @@ def check_scene(path: Path, options: settings.Imagery) -> str:
         f"{'with' if 'SCL' in files.layers else 'without'} SCL; "
         f"{'Rrs, ' if layer.is_rrs else ''}scale {scale:g}, offset {layer.offset:g}; "
         f"taken {scene.time}"
-    )
+    ), bands

@@ -1,137 +1,41 @@
 """A first study file, from samples, an outline or scenes. What they leave open is asked for."""
 
 import os
-import re
-import zoneinfo
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, get_args
+from zoneinfo import available_timezones
 
 import jinja2
 import pandas as pd
 import shapely
 import tomlkit
-from IPython.display import display
-from pydantic import TypeAdapter
 
 from ..core.errors import ChlaError, Unstated, counted
-from ..core.runtime import in_colab, upload
-from ..core.settings import Imagery, MatchupTable, Preprocessing, Samples, box_in, validated
-from ..core.storage import digest, write_bytes
-from ..field.outlines import read_layer, read_outline, solar_zone
-from ..field.samples import POSITION, SampleRows, open_table, read_rows
-from ..field.table_files import LAYER_SUFFIXES, read_table
+from ..core.settings import Imagery, MatchupTable, Preprocessing, Role, Samples, box_in, validated
+from ..core.storage import write_bytes
+from ..field.outlines import read_outline, zone_at
+from ..field.questions import asking_once, with_answers
+from ..field.samples import POSITION, open_table, read_rows
 from ..field.values import KEPT
 from ..field.waters import read_waters
 from ..imagery.scenes import check_scene
-from ..matchups.matching import MATCHED_FATES, band_columns, read_matchup_table
+from ..matchups.matching import MATCHED_FATES
+from ..matchups.ready_made import band_columns, read_matchup_table
 from ..spectra.parameters import is_chlorophyll, kind_of, split_unit
 from .inputs import MARGIN_DEGREES, Files
 
-# Takes a question and the command-line option that would answer it.
+# Takes a question, and what to say if nobody is there to answer it.
 Ask = Callable[[str, str], str]
-Result = TypeVar("Result")
+Keys = dict[str, Any]
 
-_QUESTIONS = {
-    "bad_qualifiers": "Which codes mark a bad value (with commas between; Enter for none)",
-    "bands": "All of its bands, in order (with commas between)",
-    "crs": "Their coordinate system, such as EPSG:32650",
-    "date": "The day of sampling, as 2021-03-17",
-    "date_order": "In which order are the dates",
-    "decimal": "Which is the decimal mark",
-    "depth_unit": "The unit of depth",
-    "encoding": "Its encoding, such as cp1252 or big5",
-    "file_unit": "The unit, in a usual spelling such as ug/L",
-    "glint_corrected": "Was that already done",
-    "offset": "The offset in DN, such as -1000 or 0",
-    "scale": "The stored value of a reflectance of 1, such as 10000",
-    "timezone": "Time zone of the samples, such as Europe/Berlin",
-    "times": "When was it taken, as 2021-03-17 or 2021-03-17T10:30Z",
-}
-_OWN_OPTIONS = {"date", "date_order", "decimal", "select", "timezone"}
-_LISTS = {"bad_qualifiers", "bands"}
-
-_OF_TABLES = {"timezone", "parameter", "unit"}
-_TOP_LEVEL = {*_OF_TABLES, "area", "waters", "water_names"}
-_OF_IMAGERY = {"bands", "offset", "scale", "source", "catalogue"}
+_OF_TABLES = ["timezone", "parameter", "unit"]
+_TOP_LEVEL = [*_OF_TABLES, "area", "waters", "water_names"]
+_OF_IMAGERY = ["bands", "offset", "scale", "source", "catalogue"]
 FEWEST_BANDS = 3
-
-
-def as_setting(key: str, answer: str) -> Any:
-    """An answer, in the type that the study file gives that key."""
-    if key == "area":
-        return box_in(answer) or answer
-    if key in _LISTS:
-        return [part.strip() for part in answer.split(",") if part.strip()]
-    try:
-        if key == "glint_corrected":
-            return TypeAdapter(bool).validate_python(answer)
-        if key in ("offset", "scale", "max_depth"):
-            return float(answer)
-        if key == "position":
-            return [float(part) for part in answer.replace(",", " ").split()]
-        if key == "date":
-            return date.fromisoformat(answer)
-        if key == "times":
-            time = pd.Timestamp(answer)
-            return time.to_pydatetime() if time.tz else time.date()
-    except ValueError:
-        raise ChlaError(f"{answer!r} is not a valid {key}.") from None
-    return answer
-
-
-def put(section: dict[str, Any], key: str, answer: str) -> None:
-    """`key` may name a role, as in "columns.depth"."""
-    key, _, inner = key.partition(".")
-    if inner:
-        section.setdefault(key, {})[inner] = answer
-    else:
-        section[key] = as_setting(key, answer)
-
-
-def choose(ask: Ask, question: str, choices: list[str], option: str) -> str:
-    """An answer may be a choice's number in the list."""
-    numbered: Mapping[str, str] = {}
-    if len(choices) > 3 or any(len(choice) > 5 for choice in choices):
-        numbered = {str(number): choice for number, choice in enumerate(choices[:200], 1)}
-        listing = "".join(f"  {number}. {choice}\n" for number, choice in numbered.items())
-        question = f"{listing}{question}"
-    elif choices:
-        question += f" ({' or '.join(choices)})"
-    answer = ask(question, option)
-    return answer if answer in choices else numbered.get(answer, answer)
-
-
-def settle(read: Callable[[], Result], answered: Callable[[str, str], None], ask: Ask) -> Result:
-    """Read, asking whatever is left open. An answer that does not work is asked for again."""
-    open_question, answer = None, ""
-    while True:
-        try:
-            if open_question:
-                answered(open_question.key, answer)
-            return read()
-        except Unstated as error:
-            open_question, problem = error, re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
-        except ChlaError as error:
-            if open_question is None:
-                raise
-            problem = str(error)
-        key = open_question.key
-        role = key.removeprefix("columns.")
-        question = _QUESTIONS.get(key, f"Which is the {role.replace('select', 'parameter')}")
-        if role != key and role not in ("value", "date"):
-            question += " (Enter for none)"
-        option = f"--{key.replace('_', '-')}" if key in _OWN_OPTIONS else f"--answer {key}=…"
-        choices = [] if key in _LISTS else open_question.choices
-
-        def with_problem(text: str, option: str, problem: str = problem) -> str:
-            return ask(f"{problem}\n{text}", option)
-
-        answer = choose(with_problem, question, choices, option)
-        if not answer and role == key and key not in _LISTS:
-            raise open_question
 
 
 def propose(
@@ -143,191 +47,200 @@ def propose(
     """
     if target.exists():
         raise ChlaError(f"{target} already exists. Move it away, or give another name.")
-    draft = _Draft(ask)
-    for key, answer in (answers or {}).items():
-        if answer or "." in key or key == "bad_qualifiers":
-            draft.answered(key, str(answer))
-    if "waters" in draft.top:
-        waters = settle(draft.waters, draft.answered, ask)
-        draft.summary.append(f"It has {counted(len(waters), 'water')}, such as {min(waters)}.")
-    elif isinstance(area := draft.top.get("area"), str) and _lists_waters(Path(area)):
-        draft.summary.append("Its shapes make one area. To watch each on its own, use --waters.")
-    if samples:
-        draft.read_samples(samples)
-    elif {"area", "waters"} & set(draft.top):
-        draft.without_samples()
-    else:
-        draft.table["files"] = str(target.with_name("samples.csv"))
-        draft.summary.append("Fill in the samples file, the time zone and the area.")
-    if "files" in draft.imagery:
-        draft.open_a_scene()
-    validated(Imagery, draft.imagery, "The answers")
-    write_bytes(target, draft.as_toml(target.parent).encode())
-    return "\n".join([f"Wrote {target}.", *draft.summary])
-
-
-class _Draft:
-    """The study file's sections, filled in as the inputs are read."""
-
-    def __init__(self, ask: Ask) -> None:
-        self.ask, self.section = ask, "samples"
-        self.top: dict[str, Any] = {}
-        self.table: dict[str, Any] = {}
-        self.imagery: dict[str, Any] = {}
-        self.summary: list[str] = []
-
-    def answered(self, key: str, answer: str) -> None:
-        if key == "scenes":
-            self.imagery["files"] = answer
-        else:
-            section = self.imagery if key in _OF_IMAGERY else self.table
-            put(self.top if key in _TOP_LEVEL else section, key, answer)
-
-    def waters(self) -> dict[str, shapely.Geometry]:
-        return read_waters(Path(self.top["waters"]), self.top.get("water_names"))
-
-    def outline(self) -> shapely.Geometry:
-        if "waters" in self.top:
-            return shapely.union_all(list(self.waters().values()))
-        return read_outline(self.top["area"])
-
-    def without_samples(self) -> None:
-        self.top.setdefault("timezone", solar_zone(self.outline()))
-        if (
-            "files" not in self.imagery
-        ):  # two whole years give a seasonal norm, at a fraction of the archive
-            self.top |= {"start": date(date.today().year - 2, 1, 1), "last": date.today()}
-        self.summary.append("It has no samples, so its maps use the global model, uncalibrated.")
-
-    def read_samples(self, path: Path) -> None:
-        if not path.is_file():
-            raise ChlaError(f"There is no file at {path}.")
-        self.table = {"files": str(path)} | self.table
-        while self.top.get("timezone") not in zoneinfo.available_timezones():
-            question = "Time zone of the place, by a city's name, such as Europe/Berlin"
-            self.top["timezone"] = self.ask(question, "--timezone")
-        if not is_chlorophyll(self.top.get("parameter", "Chl-a")) and "unit" not in self.top:
-            self._name_the_parameter(self.top["parameter"])
-        rows, understood = settle(self._rows, self._answered_of_samples, self.ask)
-        if rows.longitude.isna().all() and self.section == "samples":
-            self._ask_for_positions()
-            rows, understood = settle(self._rows, self._answered_of_samples, self.ask)
-        kept = rows[rows.fate.isin([KEPT, *MATCHED_FATES])]
-        self.summary += [understood, *self._extent(kept)]
-        left_out = rows.fate.drop(kept.index).value_counts()
-        self.summary += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
-
-    def _rows(self) -> SampleRows:
-        keys = {key: self.top[key] for key in _OF_TABLES if key in self.top} | self.table
-        path, stations = Path(keys["files"]), keys.get("stations")
-        if self.section == "samples":
-            own = {key: value for key, value in keys.items() if key in Samples.model_fields}
-            table = open_table(path, validated(Samples, own, "The answers"))
-            if len(band_columns(table)) < FEWEST_BANDS:
-                return read_rows(path, stations, validated(Samples, keys, "The answers"))
-            self.section = "matchup_table"
-            self.summary.append("It has band columns, so it is taken as ready-made matchups.")
-        form = validated(MatchupTable, keys, "The answers")
-        return read_matchup_table(
-            [path], form, Preprocessing(), stations=Path(stations) if stations else None
-        )
-
-    def _answered_of_samples(self, key: str, answer: str) -> None:
-        self.answered(key, answer)
-        if key in ("columns.value", "select") and "parameter" not in self.top:
-            if key == "columns.value":  # the answer may be the header without its unit
-                sheet, encoding = self.table.get("sheet"), self.table.get("encoding")
-                answer = read_table(self.table["files"], {}, sheet, encoding).named(answer)
-            if not is_chlorophyll(answer):
-                self._name_the_parameter(answer)
-
-    def _name_the_parameter(self, name: str) -> None:
-        name, unit = split_unit(name)
-        unit = self.top.get("unit") or unit or self.ask(f"The unit of {name!r}", "--unit")
-        if kind_of(unit) == "concentration" and "parameter" not in self.top:
-            question = f"What is {name!r} (Enter for Chl-a)"
-            name = self.ask(question, "--parameter") or "Chl-a"
-        if not is_chlorophyll(name):
-            self.top |= {"parameter": name, "unit": unit}
-        elif kind_of(unit):
-            self.table.setdefault("file_unit", unit)
-
-    def _ask_for_positions(self) -> None:
-        answer = self.ask(
-            "The samples have no positions. Give the file that lists them, or the longitude and "
-            "latitude of the one site (Enter to add them later)",
-            "--stations, or --answer position=9.4,47.6",
-        )
-        if Path(answer).is_file():
-            self.table["stations"] = answer
-        elif answer:
-            self.answered("position", answer)
-
-    def _extent(self, kept: pd.DataFrame) -> list[str]:
-        if kept.empty:
-            return ["Check: no row can be used yet. The reasons follow."]
-        self.top |= {"start": kept.date.min().date(), "last": kept.date.max().date()}
-        stations = counted(kept.station.nunique(), "station")
-        lines = [
-            f"It has {counted(len(kept), 'sample')} at {stations}, "
-            f"from {self.top['start']} to {self.top['last']}."
-        ]
-        low, high = kept[POSITION].min(), kept[POSITION].max()
-        if low.isna().any():
-            return [
-                *lines,
-                "Check: no sample has a position. Add stations or position to the file.",
-            ]
-        lines.append(
-            f"Positions: longitude {low.longitude:.3f} to {high.longitude:.3f}, "
-            f"latitude {low.latitude:.3f} to {high.latitude:.3f}."
-        )
-        if "waters" in self.top:
-            return lines + _doubts(kept, self.outline())
-        box = [round(edge, 3) for edge in (*low - MARGIN_DEGREES, *high + MARGIN_DEGREES)]
-        if (
-            "files" not in self.imagery
-        ):  # a box that reaches beyond local scenes would count as unseen water
-            self.top.setdefault("area", box)
-        return lines + _doubts(kept, read_outline(self.top.get("area", box)))
-
-    def open_a_scene(self) -> None:
-        pattern = self.imagery["files"]
+    given = {key: str(answer) for key, answer in (answers or {}).items() if answer is not None}
+    questions: list[Unstated] = []
+    while True:
         try:
-            first, *others = Files(Path("study.toml"), Path(), simulated=False).scenes(pattern)
-        except ChlaError:
-            self.summary.append(f"Check: no scene matches {pattern!r} yet.")
-            return
+            return _write(target, samples, with_answers({}, given))
+        except Unstated as error:
+            questions, problem = error.questions, ""
+        except ChlaError as error:
+            if not questions:
+                raise
+            problem = f"{error}\n"  # an answer did not work, so it is asked for again
+        options = " ".join(f'--answer "{q.key}={next(iter(q.choices), "…")}"' for q in questions)
+        unanswered = f"{problem}{Unstated.of(questions)}\nAnswer with options such as: {options}"
+        # An answer can change the later questions, so a person gets them one by one.
+        first = questions[0]
+        numbered = {str(number): text for number, text in enumerate(first.choices[:200], 1)}
+        listing = "".join(f"  {number}. {text}\n" for number, text in numbered.items())
+        answer = ask(f"{problem}{first}\n{listing * (len(numbered) > 1)}{first.key}", unanswered)
+        given[first.key] = answer if answer in first.choices else numbered.get(answer, answer)
 
-        def answered(key: str, answer: str) -> None:
-            setting = as_setting(key, answer)
-            self.imagery[key] = {first.name: setting} if key == "times" else setting
 
-        def check() -> str:
-            return check_scene(first, validated(Imagery, self.imagery, "The answers"))
+def _write(target: Path, samples: Path | None, keys: Keys) -> str:
+    study: Keys = {key: keys[key] for key in _TOP_LEVEL if key in keys}
+    if "area" in study:
+        study["area"] = box_in(study["area"]) or study["area"]
+    summary, questions = [f"Wrote {target}."], []
+    for part in (partial(_place_and_samples, samples), _scenes):
+        try:
+            found, said = asking_once(partial(part, study), keys)
+        except Unstated as error:
+            questions += error.questions
+        else:
+            study, summary = study | found, summary + said
+    if questions:
+        raise Unstated.of(questions)
+    write_bytes(target, _as_toml(study, target).encode())
+    return "\n".join(summary)
 
-        found = settle(check, answered, self.ask)
-        self.summary.append(f"It has {counted(1 + len(others), 'scene')}. {first.name}: {found}.")
 
-    def as_toml(self, folder: Path) -> str:
-        """Its paths are relative to the folder that it will be in."""
-        source = self.table.get("files") or self.top.get("waters") or self.top["area"]
-        title = Path(source).stem if isinstance(source, str) else "My water"
-        paths = [
-            (self.top, "area"),
-            (self.top, "waters"),
-            (self.table, "files"),
-            (self.table, "stations"),
-        ]
-        for section, key in [*paths, (self.imagery, "files")]:
-            if isinstance(section.get(key), str):
-                section[key] = Path(os.path.relpath(section[key], folder)).as_posix()
-        loader = jinja2.PackageLoader("chla_helpers", "study")
-        templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
-        templates.filters["toml"] = _toml
-        return templates.get_template("template.toml").render(
-            self.top, title=title, section=self.section, table=self.table, imagery=self.imagery
+def lists_waters(path: Path) -> bool:
+    with suppress(ChlaError):
+        return len(read_waters(path)) > 1
+    return False
+
+
+def _place_and_samples(path: Path | None, study: Keys, keys: Keys) -> tuple[Keys, list[str]]:
+    """What to add to the study, and to its summary."""
+    found, said, outline = (
+        {key: keys[key] for key in [*_OF_TABLES, "water_names"] if key in keys},
+        [],
+        None,
+    )
+    if "waters" in study:
+        waters = read_waters(Path(study["waters"]), keys.get("water_names"))
+        outline = shapely.union_all(list(waters.values()))
+        said.append(f"It has {counted(len(waters), 'water')}, such as {min(waters)}.")
+    elif area := study.get("area"):
+        outline = read_outline(area)
+        if isinstance(area, str) and lists_waters(Path(area)):
+            said.append("Its shapes make one area. To watch each on its own, use --waters.")
+    if keys.get("timezone", "UTC") not in available_timezones():
+        problem = f"{keys['timezone']!r} is not a time zone's name, which is a region and a city."
+        raise Unstated(
+            problem, "timezone", [zone_at(outline) if outline else "America/Buenos_Aires"]
         )
+    if path:
+        more, lines = _samples(path, keys, outline)
+        return found | more, said + lines
+    if not outline:
+        return found, ["Fill in the samples file, the time zone and the area."]
+    if "scenes" not in keys:  # two whole years give a seasonal norm
+        found |= {"start": date(date.today().year - 2, 1, 1), "last": date.today()}
+    said.append("It has no samples, so its maps use the global model, uncalibrated.")
+    return {"timezone": zone_at(outline)} | found, said
+
+
+def _samples(path: Path, keys: Keys, outline: shapely.Geometry | None) -> tuple[Keys, list[str]]:
+    others = {*_TOP_LEVEL, *_OF_IMAGERY, "scenes", "times", "place"} - set(_OF_TABLES)
+    table = {"files": str(path)} | {key: keys[key] for key in keys if key not in others}
+    if place := keys.get("place"):
+        table = with_answers(table, {"stations" if Path(place).is_file() else "position": place})
+    form = validated(MatchupTable, table, "The answers")
+    cells = open_table(path, form)
+    name = (
+        cells.named(form.columns["value"])
+        if form.columns.get("value")
+        else "".join(form.select[:1])
+    )
+    form = form.model_copy(update=(measured := _measured(name, keys)))
+    stations = Path(form.stations) if form.stations else None
+    has_bands = len(band_columns(cells)) >= FEWEST_BANDS
+    if has_bands:
+        rows, understood, roles = read_matchup_table(
+            [path], stations, None, Preprocessing(), None, form
+        )
+    else:
+        validated(Samples, table, "The answers")
+        rows, understood, roles = read_rows(path, stations, form)
+
+    kept = rows[rows.fate.isin([KEPT, *MATCHED_FATES])]
+    places = shapely.multipoints(kept[POSITION].dropna().to_numpy())
+    questions = []
+    if not (places or has_bands or "place" in keys or kept.empty):
+        advice = "Give the file that lists them, or the one site's longitude and latitude."
+        questions.append(Unstated(f"The samples have no positions. {advice}", "place"))
+    if "timezone" not in keys:
+        if outline or places:
+            zone = {"timezone": zone_at(outline or places)}
+            found, said = _samples(path, keys | zone, outline)
+            return found | zone, [
+                *said,
+                "That zone comes from the position; --timezone gives another.",
+            ]
+        questions.append(Unstated("Give the samples' time zone.", "timezone", ["Europe/Berlin"]))
+    if questions:
+        raise Unstated.of(questions)
+
+    # A saved study must not rest on a later release's guess.
+    columns = {
+        role: names[0]
+        for role, names in roles.items()
+        if len(names) == 1 and role in get_args(Role)
+    }
+    written = form.model_dump(exclude_unset=True, exclude=set(_OF_TABLES))
+    written |= {"files": str(path), "columns": columns | form.columns}
+    found = measured | {"table": written, "section": "matchup_table" if has_bands else "samples"}
+    said = [
+        understood,
+        *["It has band columns, so it is taken as ready-made matchups."] * has_bands,
+    ]
+    if len(kept):
+        found |= {"start": kept.date.min().date(), "last": kept.date.max().date()}
+        counts = f"{counted(len(kept), 'sample')} at {counted(kept.station.nunique(), 'station')}"
+        said.append(f"It has {counts}, from {found['start']} to {found['last']}.")
+    if places:
+        box = [round(edge, 3) for edge in places.envelope.buffer(MARGIN_DEGREES).bounds]
+        said.append(f"Positions: west, south, east and north are {places.bounds}.")
+        # A box that reaches beyond local scenes would count as unseen water.
+        if not (outline or "scenes" in keys):
+            found["area"] = box
+    left_out = rows.fate.drop(kept.index).value_counts()
+    said += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
+    return found, said + _doubts(kept, outline or places)
+
+
+def _measured(chosen: str, keys: Keys) -> dict[str, str]:
+    """The parameter and unit, where a chosen column or name shows that it is not Chl-a."""
+    name, unit = split_unit(keys.get("parameter") or chosen or "Chl-a")
+    unit = keys.get("unit") or unit
+    if is_chlorophyll(name):
+        return {}
+    if "parameter" not in keys and kind_of(unit or "µg/L") == "concentration":
+        raise Unstated(f"What is {name!r}, if not Chl-a?", "parameter", ["Chl-a", name])
+    if not unit:
+        raise Unstated(f"Give the unit of {name!r}.", "unit", ["NTU"])
+    return {"parameter": name, "unit": unit}
+
+
+def _scenes(_study: Keys, keys: Keys) -> tuple[Keys, list[str]]:
+    stated = {key: keys[key] for key in _OF_IMAGERY if key in keys}
+    imagery = validated(Imagery, stated, "The answers").model_dump(exclude_unset=True)
+    if not (pattern := keys.get("scenes")):
+        return {"imagery": imagery}, []
+    found: Keys = {"imagery": {"files": pattern} | imagery}
+    try:
+        first, *others = Files(Path("study.toml"), Path(), simulated=False).scenes(pattern)
+    except ChlaError:
+        return found, [f"Check: no scene matches {pattern!r} yet."]
+    if "times" in keys:
+        time = pd.to_datetime(keys["times"], errors="coerce")
+        found["imagery"]["times"] = {first.name: time.to_pydatetime() if time.tz else time.date()}
+    words, bands = check_scene(first, validated(Imagery, found["imagery"], "The answers"))
+    said = [f"It has {counted(1 + len(others), 'scene')}. {first.name}: {words}."]
+    if "B11" not in bands:
+        found["without_swir"] = True
+        said.append("Check: with no B11, glint stays in, and the land must already be masked.")
+    return found, said
+
+
+def _as_toml(study: Keys, target: Path) -> str:
+    """Its paths are relative to the folder that it will be in."""
+    table, imagery = study.get("table", {}), study["imagery"]
+    source = table.get("files") or study.get("waters") or study.get("area")
+    title = Path(source).stem if isinstance(source, str) else "My water"
+    for section in (study, table, imagery):
+        for key in {"area", "waters", "files", "stations"} & set(section):
+            if isinstance(section[key], str):
+                section[key] = Path(os.path.relpath(section[key], target.parent)).as_posix()
+    loader = jinja2.PackageLoader("chla_helpers", "study")
+    templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
+    templates.filters["toml"] = _toml
+    return templates.get_template("template.toml").render(
+        {"section": "samples"} | study, title=title
+    )
 
 
 def _toml(value: object) -> str:
@@ -353,76 +266,3 @@ def _doubts(kept: pd.DataFrame, area: shapely.Geometry) -> list[str]:
         for words, which in doubts.items()
         if which.any()
     ]
-
-
-def _lists_waters(path: Path) -> bool:
-    with suppress(ChlaError):
-        return len(read_waters(path)) > 1
-    return False
-
-
-def _is_outline(path: Path) -> bool:
-    return (
-        path.suffix.lower() in LAYER_SUFFIXES
-        and read_layer(path).geom_type.str.contains("Polygon").any()
-    )
-
-
-def new_study(how: str, folder: Path) -> Path:
-    """`how` is a box, "draw" or "upload". Gives the study file."""
-    if how == "draw":
-        from ..plots.interactive import drawing_map
-
-        display(drawing_map(lambda shape: f"Set STUDY to {_from_shape(shape, folder)}"))
-        raise ChlaError("Draw around your water. The map then says what to set STUDY to.")
-    if box := box_in(how):
-        return _from_shape(shapely.box(*box), folder)
-    if not in_colab():
-        raise ChlaError("Uploads are for Colab. Here, make a study file with `chla init`.")
-    return _from_upload(folder)
-
-
-def _from_shape(shape: shapely.Geometry, folder: Path) -> Path:
-    """The same shape gives the same study, with any edits that it has had."""
-    target = folder / f"water-{digest(shape.wkb_hex)[:6]}.toml"
-    if not target.exists():
-        outline = write_bytes(target.with_suffix(".geojson"), shapely.to_geojson(shape).encode())
-        propose(target, None, lambda *_: "", {"area": outline})
-    return target
-
-
-def _from_upload(folder: Path) -> Path:
-    """Give the study file among the uploaded files, or propose one."""
-    print(
-        "Choose an outline or a list of waters, samples, or both; or a study file and its inputs."
-    )
-    paths = [write_bytes(folder / Path(name).name, content) for name, content in upload().items()]
-    if not paths:
-        raise ChlaError("Nothing was uploaded. Run the cell again, and choose a file.")
-    if studies := [path for path in paths if path.suffix.lower() == ".toml"]:
-        target = studies[0]
-    else:
-
-        def ask(question: str, option: str) -> str:
-            answer = input(f"{question}? ").strip()
-            is_a_file = answer in [path.name for path in paths]
-            return str(folder / answer) if is_a_file else answer
-
-        def one_of(found: list[Path], role: str) -> Path | None:
-            if len(found) < 2:
-                return next(iter(found), None)
-            return Path(ask(f"Which of {[path.name for path in found]} is the {role}", ""))
-
-        def is_waters(path: Path) -> bool:
-            question = f"Is {path.name} a list of separate waters, each to watch alone (yes or no)"
-            return _lists_waters(path) and ask(question, "").lower().startswith("y")
-
-        waters = next(filter(is_waters, paths), None)
-        outlines = [path for path in paths if path != waters and _is_outline(path)]
-        tables = [path for path in paths if path not in (waters, *outlines)]
-        samples, outline = one_of(tables, "table of samples"), one_of(outlines, "whole water body")
-        target = (samples or waters or outlines[0]).with_suffix(".toml")
-        if not target.exists():  # a second upload brings new samples, and keeps the user's edits
-            print(propose(target, samples, ask, {"area": outline, "waters": waters}))
-    print(f"In the next notebooks, set STUDY to {target}")
-    return target

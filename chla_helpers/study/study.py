@@ -491,7 +491,7 @@ def load_study(
     workspace = Path(workspace or os.environ.get("CHLA_WORKSPACE") or "workspace").expanduser()
     mount_drive_for(study, workspace)
     if study in ("upload", "draw") or box_in(str(study)):
-        from .starter import new_study
+        from .in_colab import new_study
 
         study = new_study(str(study), workspace / "uploads")
     built_in = study in built_in_studies()
