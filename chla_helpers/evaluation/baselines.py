@@ -1,52 +1,92 @@
 """What a network has to beat: published formulas, a line and the field record itself."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.polynomial.polynomial import polyval
+from scipy.optimize import least_squares
 
 from ..field.records import by_season
 from ..models.ensemble import best_line, global_network
 from ..models.regressor import Card, Rows
 from ..spectra.bands import MSI, Bands
 from ..spectra.optics import qaa_chlorophyll
-from ..spectra.parameters import conversion, is_chlorophyll
+from ..spectra.parameters import conversion, has_word, is_chlorophyll
+from .metrics import log_errors
 
 _DARKEST = 1e-4  # one DN. Ratios have no meaning below it, and glint correction can go there.
-_OC3, _NDCI = [0.3308, -2.6684, 1.5990, 0.5525, -1.4876], [14.039, 86.115, 194.325]
+CONSTANT, CLIMATOLOGY, GLOBAL = "Constant", "Climatology", "Global model"
 
-# Each formula's bands of Sentinel-2, and µg/L from the Rrs in them.
-FORMULAS: dict[str, tuple[list[str], Callable[..., np.ndarray]]] = {
-    "OC3": (
+
+class Formula(NamedTuple):
+    """A polynomial in an index of Rrs, which gives the value or its log10."""
+
+    bands: list[str]
+    make_index: Callable[..., np.ndarray]
+    coefficients: Sequence[float] = (0, 1)
+    in_logs: bool = False
+
+    def index_of(self, reflectance: Bands) -> np.ndarray:
+        return self.make_index(
+            *(np.clip(reflectance[band], _DARKEST, 0.5) / np.pi for band in self.bands)
+        )
+
+    def value(self, index: np.ndarray, coefficients: Sequence[float]) -> np.ndarray:
+        result = polyval(index, coefficients)
+        return 10**result if self.in_logs else result
+
+    def refitted(self, index: np.ndarray, y: np.ndarray, test: np.ndarray) -> np.ndarray:
+        """On the other rows, by the score that it is judged on. It levels off beyond them."""
+        known, middle = index[~test], np.median(y[~test])
+        start = np.pad(
+            [np.log10(middle) if self.in_logs else middle], (0, len(self.coefficients) - 1)
+        )
+        fit = least_squares(lambda terms: log_errors(y[~test], self.value(known, terms)), start)
+        return self.value(index[test].clip(known.min(), known.max()), fit.x)
+
+
+def _dogliotti(red: np.ndarray, infrared: np.ndarray) -> np.ndarray:
+    """FNU from one band at a time: red, and in turbid water the near infrared (2015)."""
+    red, infrared = np.minimum(np.pi * red, 0.07), np.minimum(np.pi * infrared, 0.2)
+    weight = np.clip((red - 0.05) / 0.02, 0, 1)
+    low, high = 228.1 * red / (1 - red / 0.1641), 3078.9 * infrared / (1 - infrared / 0.2112)
+    return (1 - weight) * low + weight * high
+
+
+OF_CHLOROPHYLL = {
+    "OC3": Formula(
         ["B1", "B2", "B3"],
-        lambda b1, b2, b3: 10 ** polyval(np.log10(np.maximum(b1, b2) / b3), _OC3),
+        lambda b1, b2, b3: np.log10(np.maximum(b1, b2) / b3),
+        [0.3308, -2.6684, 1.5990, 0.5525, -1.4876],
+        in_logs=True,
     ),
-    "NDCI": (["B4", "B5"], lambda b4, b5: polyval((b5 - b4) / (b5 + b4), _NDCI)),
-    "Three-band": (
-        ["B4", "B5", "B6"],
-        lambda b4, b5, b6: 232.329 * (1 / b4 - 1 / b5) * b6 + 23.174,
+    "NDCI": Formula(["B4", "B5"], lambda b4, b5: (b5 - b4) / (b5 + b4), [14.039, 86.115, 194.325]),
+    "Three-band": Formula(
+        ["B4", "B5", "B6"], lambda b4, b5, b6: (1 / b4 - 1 / b5) * b6, [23.174, 232.329]
     ),
-    "Adapted QAA": (
+    "Adapted QAA": Formula(
         ["B1", "B3", "B4", "B5"],
         lambda *rrs: qaa_chlorophyll(dict(zip((443, 560, 665, 705), rrs, strict=True))),
     ),
 }
+OF_TURBIDITY = {"Dogliotti": Formula(["B4", "B8"], _dogliotti)}
 
-CONSTANT, CLIMATOLOGY, GLOBAL = "Constant", "Climatology", "Global model"
 
-
-def published_estimates(reflectance: Bands) -> dict[str, np.ndarray]:
+def published_estimates(
+    reflectance: Bands, formulas: Mapping[str, Formula] = OF_CHLOROPHYLL
+) -> dict[str, np.ndarray]:
     """By each formula that has its bands."""
     return {
-        name: formula(*(np.clip(reflectance[band], _DARKEST, 0.5) / np.pi for band in bands))
-        for name, (bands, formula) in FORMULAS.items()
-        if set(bands) <= set(reflectance)
+        name: formula.value(formula.index_of(reflectance), formula.coefficients)
+        for name, formula in formulas.items()
+        if set(formula.bands) <= set(reflectance)
     }
 
 
 def simple_estimates(X: Rows, y: np.ndarray, held_out: np.ndarray, card: Card) -> pd.DataFrame:
-    """Of a constant and a line fitted without each fold, and of what needs no samples."""
+    """Of what needs no samples, and of a constant, a line and the formulas without each fold."""
     table, logs = pd.DataFrame(X).rename(columns=str).reset_index(drop=True), np.log10(y)
     found = pd.DataFrame(index=table.index)
     for test in held_out:
@@ -55,10 +95,18 @@ def simple_estimates(X: Rows, y: np.ndarray, held_out: np.ndarray, card: Card) -
         found.loc[test, "Best line"] = 10 ** line.logs(table[test])
     if unaided := global_network(card, table):
         found[GLOBAL] = 10 ** unaided.logs(table)
-    factor = conversion("µg/L", card.unit)
-    if factor and is_chlorophyll(card.parameter) and card.sensor == MSI.name:
-        for name, values in published_estimates(table).items():
+    formulas, factor = (
+        OF_CHLOROPHYLL,
+        is_chlorophyll(card.parameter) and conversion("µg/L", card.unit),
+    )
+    if has_word(card.parameter, "turb.*") and has_word(card.unit, "ntu|fnu|ftu"):
+        formulas, factor = OF_TURBIDITY, 1
+    if factor and card.sensor == MSI.name:
+        for name, values in published_estimates(table, formulas).items():
             found[f"Published {name}"] = factor * values
+            index = np.asarray(formulas[name].index_of(table))
+            for test in held_out:
+                found.loc[test, f"Refitted {name}"] = formulas[name].refitted(index, y, test)
     return found
 
 

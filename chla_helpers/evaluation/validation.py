@@ -73,6 +73,7 @@ class Validation:
     useful: bool = False
     with_climatology: list[float] | None = None
     credit: str = ""
+    held_out_name: str = ""
 
     def against(self, X: Rows, rivals: Mapping[str, BaseEstimator]) -> Self:
         """A copy that also scores these scikit-learn regressors, by name, on the same folds."""
@@ -177,7 +178,7 @@ def validate(
     >>> from sklearn.neighbors import KNeighborsRegressor
     >>> result = ch.validate(X, y, groups=dates, model=KNeighborsRegressor())
     >>> result.useful, list(result.scores.index)
-    (True, ['Model', 'Constant', 'Best line', 'Published NDCI'])
+    (True, ['Model', 'Constant', 'Best line', 'Published NDCI', 'Refitted NDCI'])
     """
     X = X if isinstance(X, pd.DataFrame) else np.asarray(X)
     y = np.asarray(y, float)
@@ -208,8 +209,8 @@ def validate(
         result.estimates[CLIMATOLOGY] = np.asarray(climatology, float)
         if own_codes.max() + 1 >= GROUPS_FOR_A_VERDICT:
             _add_blend(result)
-    finding = _finding(result, name, own_codes.max() + 1)
-    result.useful = finding.startswith("Useful")
+    result.held_out_name = name if own_codes.max() + 1 >= FEWEST_GROUPS else "samples"
+    result.useful, finding = _finding(result, name, own_codes.max() + 1)
     result.verdict = finding + _blooms_caught(
         estimates, threshold or default_threshold(card.parameter, card.unit), card
     )
@@ -229,26 +230,26 @@ def _add_blend(result: Validation) -> None:
     result.with_climatology = [float(line.intercept_), *line.coef_.tolist()]
 
 
-def _finding(result: Validation, name: str, groups: int) -> str:
-    outcomes = result.scores.outcome
+def _finding(result: Validation, name: str, groups: int) -> tuple[bool, str]:
+    """Whether it is useful, and the words for that."""
+    outcomes, typical = result.scores.outcome, result.scores.mdsa[MODEL]
     rivals = {CONSTANT: "a constant", CLIMATOLOGY: "the climatology"}
     beats = {words: outcomes[key] == BEATS for key, words in rivals.items() if key in outcomes}
-    tested_on = name if groups >= FEWEST_GROUPS else "samples"
-    error = f"on held-out {tested_on} the typical error is {result.scores.mdsa[MODEL]:.0f}%"
+    error = f"on held-out {result.held_out_name} the typical error is {typical:.0f}%"
     by_fold = result.estimates[MODEL].groupby(result.held_out.argmax(axis=0))
     if np.allclose(by_fold.min(), by_fold.max()):
-        return f"Not useful: the model is a constant, and {error}."
+        return False, f"Not useful: the model is a constant, and {error}."
+    error += ", and by log RMSE"
     if unbeaten := [words for words in beats if not beats[words]]:
         doubt = f"the model is not clearly better than {listed(unbeaten, 'or')}"
-        return f"Not shown to be useful: {error}, and {doubt}."
+        return False, f"Not shown to be useful: {error} {doubt}."
     if outcomes.get(GLOBAL) == LOSES:
-        return f"Not shown to be useful: {error}, and the global model does better."
+        return False, f"Not shown to be useful: {error} the global model does better."
+    found = f"{error} the model beats {listed(list(beats))}."
     if groups < GROUPS_FOR_A_VERDICT:
-        return (
-            f"Untested on new {name}, which takes {GROUPS_FOR_A_VERDICT} well-separated ones, not "
-            f"{groups}: {error}, and the model beats {listed(list(beats))}."
-        )
-    return f"Useful: {error}, and the model beats {listed(list(beats))}."
+        needs = f"which takes {GROUPS_FOR_A_VERDICT} well-separated ones, not {groups}"
+        return False, f"Untested on new {name}, {needs}: {found}"
+    return True, f"Useful: {found}"
 
 
 def _blooms_caught(estimates: pd.DataFrame, threshold: float | None, card: Card) -> str:

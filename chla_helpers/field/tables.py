@@ -16,6 +16,7 @@ from ..core.errors import ChlaError, Unstated, listed
 from ..spectra.parameters import (
     CHLOROPHYLL,
     Sign,
+    conversion,
     has_word,
     is_chlorophyll,
     kind_of,
@@ -207,14 +208,17 @@ def _choose(
     known = [name for name, unknown_words in found.items() if not unknown_words]
     # A plain header keeps its role, so that cells which cannot be read are named as such.
     fitting = table.could_fill(role, found) or (known if role != "unit" else [])
+    if role == "value":  # a few notes in the better column must not hand the role to a worse one
+        fitting += [name for name in known if name not in fitting and table.distinct(name)]
     sure = [name for name in fitting if name in known]
     if role == "value" and any(map(is_chlorophyll, sure)):
         best, *rest = sorted(sure, key=_merit, reverse=True)
-        if _merit(best) not in map(_merit, rest):
-            return [
-                best,
-                *(n for n in rest if same_name(split_unit(n)[1], split_unit(best)[1])),
-            ], True
+        if _merit(best) in map(_merit, rest) or max(map(method_rank, fitting)) > max(
+            map(method_rank, sure)
+        ):
+            return fitting, False
+        unit = split_unit(best)[1]
+        return [best, *(name for name in rest if conversion(split_unit(name)[1], unit) == 1)], True
     # A second depth may be a range's other end. Flags of unlike names say unlike things.
     rivals = len(fitting if role == "depth" else sure)
     if role == "qualifier":
@@ -259,7 +263,7 @@ def side_with_values(table: Table) -> Table:
 
 
 def _merit(header: str) -> tuple[bool, int]:
-    return kind_of(split_unit(header)[1]) == "concentration", method_rank(header)
+    return kind_of(split_unit(header)[1]) in (None, "concentration"), method_rank(header)
 
 
 def _names_code(wanted: str, header: str) -> bool:
