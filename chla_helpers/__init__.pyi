@@ -26,6 +26,7 @@ from .study.hyperspectral import atmosphere_of, hyperspectral_study, open_delive
 from .study.results import event, event_maps
 from .study.study import clearest_day, load_study
 from .study.watch import ranking, status_page, watch
+from .study.workspace import start_afresh
 from .zhuhai.screening import (
     choose_size,
     importance,

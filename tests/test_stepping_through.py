@@ -81,6 +81,25 @@ def test_cells_run_again_backwards_save_the_same(number, saved, demo):
     assert first and saved == first and pages() == page
     assert [name for name in kernel.shared if len(set(kernel.writers[name])) > 1] == []
 
+    # After any change to the form, no later cell can use what was made before it.
+    made = {
+        name
+        for name in kernel
+        if kernel.writers[name][-1:] not in ([], *[[c] for c in kernel.cells[:2]])
+    }
+    kernel.run(['WORKSPACE = "elsewhere"', kernel.cells[1]])
+    left = [name for name in made & set(kernel) if not callable(kernel[name])]
+    assert [name for name in left if name == "X" or not (name.isupper() or name[0] == "_")] == []
+
+
+def test_a_map_by_hand_keeps_its_own_date(saved):
+    kernel = Kernel(7)
+    kernel.run(kernel.cells)
+    first = saved["07_one_scene.png"]
+    another = kernel.cells_from("chosen = ")[0].replace(".iloc[0]", ".iloc[5]")
+    kernel.run([another, kernel.cells_from("07_one_scene")[0]])
+    assert saved["07_one_scene.png"] == first and kernel["scene"].date not in first[0]
+
 
 def test_a_network_keeps_its_name_when_the_form_changes(saved):
     kernel = Kernel(4)
@@ -97,7 +116,7 @@ def test_a_bloom_keeps_its_threshold_and_each_change_its_own_file(saved):
     kernel = Kernel(8)
     kernel.run(kernel.cells)
     first = dict(saved)
-    kernel.run(["BLOOM_THRESHOLD = 30", kernel.cells[1], *kernel.cells_from("maps = ")])
+    kernel.run(["BLOOM_THRESHOLD = 30", *kernel.cells_from("maps = ")])
     assert saved == first and "15 µg/L" in saved["08_extent"][0]
     compared = (kernel["changes"].shared_clear >= 0.2).sum()
     assert sum(name.startswith("08_change_") for name in saved) == compared > 1
@@ -108,7 +127,7 @@ def test_a_status_page_from_a_notebook_links_to_no_earlier_report(saved, demo):
     kernel = Kernel(9)
     kernel.run([kernel.cells[0], "BLOOM_THRESHOLD = 30", *kernel.cells[1:]])
     page = (demo.out.folder / "status.html").read_text("utf-8")
-    assert "The threshold is 30 µg/L" in page and "report.html" not in page
+    assert "Chance of 30 or more" in page and "report.html" not in page
 
 
 @pytest.mark.parametrize("number", range(1, 11))

@@ -1,7 +1,6 @@
 """What `chla map` does: a GeoTIFF and a picture for each scene, on disk or in the catalogue."""
 
 import math
-import re
 import sys
 import tempfile
 from collections import Counter
@@ -15,7 +14,7 @@ import shapely
 import xarray as xr
 from PIL import Image
 
-from ..core.errors import ChlaError, Unstated, check_limit, rounded
+from ..core.errors import ChlaError, check_limit, rounded
 from ..core.settings import EARTH_SEARCH, Settings, validated
 from ..core.storage import Cache, write_bytes
 from ..field.outlines import zone_at
@@ -34,11 +33,10 @@ from ..plots.style import limits_of, log_norm, rendered
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
 _SCALE_PIXELS, ANSWER_PIXELS = 300, 2000
 _OPTION_ADVICE = {
-    "offset": "Give --offset -1000 for files that carry the offset, or --offset 0 for files that "
-    "do not. Map the two kinds in separate commands.",
-    "bands": "List all of the file's bands in order, as in --bands B1,B2,B3,B4,B5,B6,B7,B8,B8A.",
-    "scale": "--scale is the stored value of a reflectance of 1: 65535 for 16-bit files from "
-    "Copernicus Browser, or 10000 for DN. Leave it out if the file has its own.",
+    "offset": "Here, that is --offset -1000 for files that carry the offset, or --offset 0 for "
+    "files that do not. Map the two kinds in separate commands.",
+    "bands": "Here, that is an option such as --bands B1,B2,B3,B4,B5,B6,B7,B8,B8A.",
+    "scale": "Here, that is the option --scale.",
 }
 
 NEARBY = timedelta(days=60)  # listed first, since a whole archive is thousands of items
@@ -71,7 +69,7 @@ def map_each(
             print(f"Error{which}: {_with_option_advice(error)}", file=sys.stderr)
     scale = shared_scale([open_map(target, _SCALE_PIXELS) for target in mapped], {}, limits)
     for target, scene in mapped.items():
-        _draw(scene, target, limits_of(scale))
+        _draw(scene, target, limits_of(scale), threshold)
     if len(mapped) < len(targets) > 1:
         print(f"{len(targets) - len(mapped)} of {len(targets)} scenes failed.", file=sys.stderr)
     return len(mapped) == len(targets)
@@ -141,13 +139,15 @@ def _answer(
     return f"{level}State{against}: {row.state}, since {row.reason}."
 
 
-def _draw(scene: xr.Dataset, target: Path, limits: Sequence[float]) -> None:
+def _draw(
+    scene: xr.Dataset, target: Path, limits: Sequence[float], threshold: float | None
+) -> None:
     layers = open_map(target, PREVIEW_PIXELS)
     colours = scene.rio.slice_xy(*layers.rio.bounds())
     colours = colours.thin(math.ceil(max(colours.sizes.values()) / PREVIEW_PIXELS))
     panels = {"True colour": colours, _title(layers.scenes, layers.attrs.get("date")): layers}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
-        figure = map_grid(panels, limits=limits)
+        figure = map_grid(panels, limits=limits, threshold=threshold, verdict=True)
     picture = rendered(figure, "png", "SIMULATED" in layers.attrs, metadata=_SIGNATURE)
     write_bytes(target.with_suffix(".png"), picture)
 
@@ -165,11 +165,8 @@ def _is_own_picture(path: Path) -> bool:
 
 
 def _with_option_advice(error: Exception) -> str:
-    """A scene's errors end with what to put in a study file, and this command has none."""
-    if isinstance(error, Unstated) and error.key in _OPTION_ADVICE:
-        problem = re.split(r"(?<=\.) (?:State|List|Remove) ", str(error))[0]
-        return f"{problem} {_OPTION_ADVICE[error.key]}"
-    return str(error)
+    """A scene's errors say what to put in a study file, and this command has none."""
+    return f"{error} {_OPTION_ADVICE.get(getattr(error, 'key', ''), '')}".strip()
 
 
 def fetch_scene(

@@ -31,7 +31,7 @@ from ..core.storage import atomic, digest, write_bytes
 from ..imagery.earth_engine.service import find_project
 from ..imagery.source import ANNOUNCEMENT
 from ..study.inputs import shipped
-from ..study.results import IN_A_RUN, data_credits, render
+from ..study.results import IN_A_RUN, data_credits, page_of
 from ..study.study import Study
 
 # The user's own answer comes first. Every other notebook is one of the papers' experiments.
@@ -49,21 +49,20 @@ def write_report(study: Study, left_out: Mapping[str, str]) -> Path:
         except (ValueError, LookupError, AttributeError, nbformat.ValidationError):
             damaged.append(path.name)
     own = [section for number in OWN_WATER for section in sections if section["name"][:2] == number]
-    ledger = folder / "tables/03_ledger.csv"
+    saved = [folder / f"tables/{name}.csv" for name in ("03_ledger", "03_matchups", "09_series")]
+    tables = filter(Path.is_file, saved)
     entries = [entry for section in sections for entry in section["entries"]]
     # Keys left unset inherit from others, so only the sections without that are spelt out.
     stated = study.settings.model_dump(
         exclude_unset=True, exclude_none=True, exclude={"imagery": {"project"}}
     )
     stated |= study.settings.model_dump(include={"preprocessing", "matching", "training"})
-    page = render(
+    page = page_of(
         "cli/report.html",
         study,
         sections=sections,
         own=own,
-        ledger=pd.read_csv(ledger, low_memory=False)
-        if ledger.is_file()
-        else pd.DataFrame({"fate": [], "censored": []}),
+        tables={path.stem[3:]: pd.read_csv(path, low_memory=False) for path in tables},
         entries=entries,
         damaged=damaged,
         left_out=left_out,

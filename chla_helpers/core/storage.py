@@ -12,11 +12,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import jinja2
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from .errors import ChlaError
+from .errors import ChlaError, rounded
 
 Result = TypeVar("Result")
 
@@ -52,6 +53,18 @@ def write_bytes(path: str | Path, content: bytes) -> Path:
     with atomic(path) as scratch:
         scratch.write_bytes(content)
     return Path(path)
+
+
+def render(template: str, **values: object) -> str:
+    """Fill in a page of the package. Whatever goes into it stays text."""
+    return _pages().get_template(template).render(**values)
+
+
+@cache
+def _pages() -> jinja2.Environment:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
+    pages.filters["rounded"] = rounded
+    return pages
 
 
 def safe_name(text: str) -> str:

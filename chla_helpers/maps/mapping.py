@@ -15,7 +15,7 @@ from rasterio.windows import Window
 
 from ..core.errors import ChlaError
 from ..core.settings import Preprocessing
-from ..core.storage import digest
+from ..core.storage import digest, render, write_bytes
 from ..imagery.grids import Grid, Zones
 from ..imagery.rasters import write_raster
 from ..imagery.scenes import open_scene
@@ -33,7 +33,7 @@ from ..spectra.flags import (
     is_open,
     is_water,
 )
-from ..spectra.parameters import conversion, same_parameter
+from ..spectra.parameters import conversion, fixed_limits, same_parameter
 from .layers import (
     bands_of,
     composite_layers,
@@ -133,7 +133,7 @@ def map_scene(
     scene : xarray.Dataset, str or Path
         From `open_scene` and not yet corrected, or a path for it to open.
     out_path : str or Path
-        Only an earlier map is ever replaced.
+        Only an earlier map is ever replaced. A .qml file beside it gives QGIS its colours.
     preprocessing : Preprocessing, optional
         A trained model brings its own, and a different one is an error. The global model takes any.
     outline : shapely.Geometry, optional
@@ -188,7 +188,24 @@ def map_scene(
     tags = map_tags(model, grid, scene.attrs, shadow_masked="SCL" in scene)
     if without_swir:
         tags["verdict"] += " With no B11, glint is not removed and land is not masked."
-    return write_map(out_path, grid, block, tags, model, needs_water=True)
+    return write_style(write_map(out_path, grid, block, tags, model, needs_water=True))
+
+
+def write_style(path: Path) -> Path:
+    """QGIS's own sidecar, with the colours of our figures. One that a user has saved is kept."""
+    with rasterio.open(path) as file:
+        tags, thinned = file.tags(), file.read(1, out_shape=(100, 100))
+    limits = fixed_limits(tags["parameter"], tags["unit"])
+    low, high = limits or np.percentile(
+        thinned[thinned > 0] if (thinned > 0).any() else 1, [2, 99.5]
+    )
+    style = render(
+        "maps/style.qml", values=np.geomspace(low, high, 6), is_fixed=bool(limits), **tags
+    )
+    sidecar = path.with_suffix(".qml")
+    if not sidecar.exists() or sidecar.read_bytes().startswith(style[:60].encode()):
+        write_bytes(sidecar, style.encode())
+    return path
 
 
 def earlier_map(path: Path) -> dict[str, str]:

@@ -106,7 +106,8 @@ class ChlaRegressor(Model):
     Attributes
     ----------
     tuning_ : dict
-        The "level", the "slope", the weight of the "network", and what its folds chose.
+        The "level", the "slope", the weight of the "network", and what its folds chose. Where the
+        base is a line on the first of `predictor_.features`, also its "gain" and "intercept".
     card_ : Card
 
     Examples
@@ -184,6 +185,9 @@ class ChlaRegressor(Model):
                 self.predictor_ = self._by_water(base, bands, rows)
             else:
                 self.predictor_ = self._corrected(base, bands, *_errors_and_codes(rows))
+        if not self.card_.credit:  # the base is a line: its one tanh unit, near the samples
+            gain = base.weights[0] * LINE_REACH / base.scale[0]
+            self.tuning_ |= {"gain": gain, "intercept": base.target_centre - gain * base.centre[0]}
         return self
 
     def _by_water(self, base: FittedNetwork, bands: Bands, rows: pd.DataFrame) -> FittedNetwork:

@@ -102,10 +102,13 @@ class Card(Section):
 
 def card_for(X: object, stated: Card | Mapping[str, Any] | None) -> Card:
     """The stated card. Failing that, the one in the table's attrs, or else the default."""
+    attrs = getattr(X, "attrs", {})
     if stated is not None:
         card = validated(Card, dict(stated), "The card")
-        return Card(**card.model_dump(include=STATED_FIELDS))
-    attrs = getattr(X, "attrs", {})
+        simulated: dict = {
+            "simulated": card.simulated or attrs.get("card", {}).get("simulated", False)
+        }
+        return Card(**card.model_dump(include=STATED_FIELDS) | simulated)
     default = {"verdict": f"{NOT_VALIDATED} {NO_CARD}"}
     card = validated(Card, dict(attrs.get("card", default)), "The table's card")
     if "glint" not in attrs:

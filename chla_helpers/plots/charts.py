@@ -107,6 +107,9 @@ def measured_against_estimated(
             log_y_axis(ax)
         else:
             summary = f"R² {scores['r2']:.2f}, RMSE {scores['rmse']:.3g}"
+        if len(pairs) == 1:
+            summary = f"R² {scores['r2']:.2f}, RMSE {scores['rmse']:.3g}\n"
+            summary += f"Bias {scores['sspb']:+.0f}%, MdSA {scores['mdsa']:.0f}%"
         equation = _fit_line(ax, np.asarray(measured), np.asarray(estimated), log)
         ax.set_title(f"{name}, n = {np.size(measured)}\n{summary}\n{equation}", size=9)
     for ax in axes[len(pairs) :]:
@@ -313,7 +316,7 @@ def timeline(
                 ".",
                 color=ORANGE,
                 markersize=5,
-                label="Field samples",
+                label="Field samples" if len(taken) else None,
                 rasterized=True,
             )
         _draw_estimates(ax, rows)
@@ -370,7 +373,7 @@ def _draw_estimates(ax: Axes, rows: pd.DataFrame) -> None:
         "x",
         color=GREY,
         transform=ax.get_xaxis_transform(),
-        label="No scene, or too few clear pixels",
+        label="No scene, or too few clear pixels" if len(gaps) else None,
     )
 
 
@@ -418,7 +421,7 @@ def station_map(
         placed.latitude,
         s=70 if few else 30,
         c=placed["mean"],
-        norm=log_norm(placed["mean"]),
+        norm=log_norm(placed["mean"], label=label),
         cmap=colours_for(label),
         edgecolor="#333333",
         linewidth=0.5,

@@ -32,8 +32,18 @@ from ..models.fitted_network import chance_of
 from ..spectra import flags as flag
 from ..spectra.bands import sensor_of
 from ..spectra.flags import CLOUD, SCUM, is_open, is_water
-from ..spectra.parameters import is_chlorophyll
-from .style import RED, Limits, colours_for, limits_of, log_colorbar, log_norm, panels, styled
+from ..spectra.parameters import default_threshold
+from .style import (
+    RED,
+    Limits,
+    colours_for,
+    label_of,
+    limits_of,
+    log_colorbar,
+    log_norm,
+    panels,
+    styled,
+)
 
 # Land is grey, since any brown would be a value on the scale of turbidity.
 FILLS = {
@@ -58,7 +68,7 @@ KM_PER_DEGREE = 111.2
 MOST_DEGREES_WITH_SCALE = 15  # of latitude
 
 BRIGHT = 0.2  # reflectance shown as white: it keeps water's colours apart, and glint in view
-CONTOUR = "#d7191c"  # shows on both ends of the green and the brown scales
+CONTOUR = "#ff5fd7"  # on neither scale, and no flag's colour
 
 
 def draw(ax: Axes, scene: xr.Dataset, picture: ArrayLike, **options: Any) -> AxesImage:
@@ -195,7 +205,7 @@ def map_grid(
     letters: bool = False,
     threshold: float | None = None,
     chance: bool = False,
-    verdict: bool = True,
+    verdict: bool = False,
     width: float | None = None,
 ) -> Figure:
     """Maps side by side, on one log scale.
@@ -221,12 +231,13 @@ def map_grid(
     letters : bool
         Whether the titles start with (a), (b) and so on.
     threshold : float, optional
-        Draws a contour around the open water that reaches it, smoothed over a hundredth of the
-        map's side. For Chl-a, scum lies inside it.
+        Is marked on the scale, and drawn where the open water crosses it, smoothed over a hundredth
+        of the map's side.
     chance : bool
         Draws, in place of the estimate, the chance that a sample would reach `threshold`.
     verdict : bool
-        Whether the model's verdict stands under the maps.
+        Whether the model's verdict stands in the picture. Otherwise `out.show` puts it in the
+        caption.
     width : float, optional
         Of each map, in inches.
 
@@ -246,6 +257,7 @@ def map_grid(
     figure, axes = panels(rows, columns, width + 0.9 / columns, height)
     if rows == 1:  # this fits the colour bar to the maps, but would crowd rows of unlike shapes
         figure.set_layout_engine("compressed")
+    samples = {title: taken for title, taken in samples.items() if len(taken)}
     norm = shared_scale(real, samples, limits)
     lowest, _ = limits_of(norm)
     colours = ScalarMappable(norm, colours_for(real[0].attrs["parameter"] if real else "", cmap))
@@ -275,8 +287,9 @@ def map_grid(
             )
         draw(ax, layers, values, norm=colours.norm, cmap=colours.cmap)
         draw(ax, layers, flag_picture(layers["flags"].values))
-        if threshold is not None:
-            markers["threshold"] = _mark_threshold(ax, layers, threshold)
+        if threshold and not chance and _contour(ax, layers, threshold):
+            label = f"{threshold:g} {layers.unit} contour"
+            markers["threshold"] = Line2D([], [], color=CONTOUR, linewidth=1, label=label)
         if len(taken := samples.get(title, pd.DataFrame())):
             scale = {"c": taken.value, "norm": norm, "cmap": colours.cmap}
             markers["samples"] = mark(ax, layers, taken, s=45, label="Field sample", **scale)
@@ -293,7 +306,9 @@ def map_grid(
             figure.colorbar(colours, ax=axes, label=label, **bar)
         else:
             label = f"{tags['parameter']} ({tags['unit']})"
-            log_colorbar(figure, colours, axes, label, extend="both", **bar)
+            key = log_colorbar(figure, colours, axes, label, extend="both", **bar).ax
+            if mark_at := threshold or default_threshold(tags["parameter"], tags["unit"]):
+                key.axhline(mark_at, color=CONTOUR, linewidth=2)
         _add_legend(figure, real, list(markers.values()), verdict)
     return figure
 
@@ -301,35 +316,31 @@ def map_grid(
 def shared_scale(
     maps: list[xr.Dataset], samples: Mapping[str, pd.DataFrame], limits: Limits
 ) -> LogNorm:
-    """Stretched, it spans nearly all the open water, and every sample."""
+    """Stretched, it spans every sample, and nearly all the water: the open, if that is most."""
     label = f"{maps[0].parameter} ({maps[0].unit})" if maps else ""
     usable = [m.estimate.values[is_open(m["flags"].values)] for m in maps]
-    usable = [
-        each if each.size else m.estimate.values.ravel()
-        for each, m in zip(usable, maps, strict=True)
-    ]
+    if 2 * sum(map(len, usable)) < sum(m.estimate.count() for m in maps):
+        usable = [m.estimate.values.ravel() for m in maps]
     mapped = log_norm(np.concatenate(usable) if usable else [], (2, 99.5))
     measured = [taken.value for taken in samples.values()]
     return log_norm(np.concatenate([limits_of(mapped), *measured]), limits=limits, label=label)
 
 
-def _mark_threshold(ax: Axes, layers: xr.Dataset, threshold: float) -> Line2D:
-    """Draw a contour, open where cloud hides the rest, and give its entry in the legend."""
+def _contour(ax: Axes, layers: xr.Dataset, threshold: float) -> bool:
+    """Draw where the open water crosses the threshold, and say whether it does."""
     flags = layers["flags"].values
     water = is_open(flags)
-    scum = (flags == SCUM) & is_chlorophyll(layers.attrs["parameter"])
-    votes = np.select([scum, water], [1.0, np.where(layers.estimate >= threshold, 1, -1)], 0)
     # Noise near the threshold would ring single pixels and hide the map, so neighbours vote.
-    majority = ndimage.gaussian_filter(votes, max(flags.shape) / 100)
-    inside = np.select([scum, water, flags == CLOUD], [1, majority, np.nan], -1)
-    if min(flags.shape) > 1 and (inside > 0).any():
-        ax.contour(layers.x, layers.y, inside, [0], colors=CONTOUR, linewidths=1)
-    label = f"{threshold:g} {layers.attrs['unit']} contour"
-    return Line2D([], [], color=CONTOUR, linewidth=1, label=label)
+    votes = np.where(layers.estimate >= threshold, 1.0, -1.0) * water
+    majority = np.where(water, ndimage.gaussian_filter(votes, max(flags.shape) / 100), np.nan)
+    crosses = min((majority > 0).mean(), (majority < 0).mean()) > VISIBLE and min(flags.shape) > 1
+    if crosses:
+        ax.contour(layers.x, layers.y, majority, [0], colors=CONTOUR, linewidths=1)
+    return bool(crosses)
 
 
 def _add_legend(
-    figure: Figure, maps: list[xr.Dataset], markers: list[Artist], with_verdict: bool = True
+    figure: Figure, maps: list[xr.Dataset], markers: list[Artist], with_verdict: bool = False
 ) -> None:
     """The key to the flags and markers, under the model's verdict."""
     width = figure.get_figwidth()
@@ -339,6 +350,8 @@ def _add_legend(
     if doubtful and len(maps) > 1:
         dates = listed(sorted({m.attrs["date"][:10] for m in doubtful}))
         verdict = f"On {len(doubtful)} of these maps ({dates}): {verdict}"
+    label_of(figure)["simulated"] = any("SIMULATED" in m.attrs for m in maps)
+    label_of(figure)["verdict"] = "" if with_verdict else verdict
     figure.legend(
         handles=flag_legend([m["flags"].values for m in maps]) + markers,
         title=textwrap.fill(verdict, int(15 * width)) if with_verdict else None,
@@ -357,7 +370,7 @@ def change_map(
     *,
     cmap: str | Colormap | None = None,
     limit: float | None = None,
-    verdict: bool = True,
+    verdict: bool = False,
 ) -> Figure:
     """The ratio of a later map to an earlier one, where both have an estimate.
 
@@ -368,12 +381,12 @@ def change_map(
     title : str
         Shown above the map.
     cmap : str or Colormap, optional
-        A diverging one. By default red is a rise and blue a fall.
+        A diverging one. By default green is a rise and purple a fall.
     limit : float, optional
         The factor at both ends of the scale: 4 runs from ÷4 to ×4. By default it covers 99%
         of the pixels.
     verdict : bool
-        Whether the model's verdict stands under the map.
+        Whether the model's verdict stands in the picture, and not in the caption.
 
     Returns
     -------
@@ -389,7 +402,7 @@ def change_map(
     doublings[~both] = np.nan
     usual = max(1, math.ceil(np.percentile(abs(doublings[both]), 99))) if both.any() else 1
     reach = math.log2(limit) if limit else usual
-    colours = colours_for("", cmap or "cmo.balance")
+    colours = colours_for("", cmap or "PRGn")
     picture = draw(ax, before, doublings, cmap=colours, norm=CenteredNorm(0, reach))
     flags = np.where(flags_after == 0, flags_before, flags_after)
     flags = np.where((flags_before == CLOUD) & (flags_after != SCUM), CLOUD, flags)

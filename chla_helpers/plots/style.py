@@ -14,16 +14,17 @@ from matplotlib import font_manager, rcsetup, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import Colormap, LogNorm, Normalize
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from ..core.errors import ChlaError
-from ..spectra.parameters import conversion, is_chlorophyll, split_unit
+from ..spectra.parameters import fixed_limits, is_chlorophyll, split_unit
 
 BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#7f7f7f", "#d55e00"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#8c6d31", "#000000"]
-LOWEST_CHLOROPHYLL, HIGHEST_CHLOROPHYLL = 1, 300  # µg/L
 Limits: TypeAlias = Sequence[float] | Literal["stretch"] | None
 _CJK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "SimHei"]
 
@@ -144,9 +145,7 @@ def log_norm(
     -------
     matplotlib.colors.LogNorm
     """
-    to_unit = is_chlorophyll(label) and conversion("µg/L", split_unit(label)[1])
-    if limits is None and to_unit:
-        return LogNorm(to_unit * LOWEST_CHLOROPHYLL, to_unit * HIGHEST_CHLOROPHYLL)
+    limits = fixed_limits(*split_unit(label)) if limits is None else limits
     if limits is not None and not np.array_equal(limits, "stretch"):
         match list(np.ravel(limits)):
             case (Real() as low, Real() as high) if 0 < float(low) < float(high) < np.inf:
@@ -172,9 +171,20 @@ def log_colorbar(
     axes: Axes | Sequence[Axes],
     label: str,
     **options: Any,
-) -> None:
+) -> Colorbar:
     bar = figure.colorbar(mappable, ax=axes, label=label, **options)
     plain_log_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+    return bar
+
+
+def label_of(figure: Figure) -> dict[str, Any]:
+    """What travels with a figure of maps: their `verdict`, and whether they are `simulated`."""
+    return vars(figure).setdefault("chla_label", {})
+
+
+def for_screen(png: bytes, dpi: int) -> bytes:
+    Image.open(io.BytesIO(png)).reduce(max(1, dpi // 150)).save(file := io.BytesIO(), "png")
+    return file.getvalue()
 
 
 def rendered(figure: Figure, suffix: str, simulated: bool, dpi: int = 150, **options: Any) -> bytes:
@@ -188,6 +198,7 @@ def rendered(figure: Figure, suffix: str, simulated: bool, dpi: int = 150, **opt
     stamp = figure.text(
         1, 1, "SIMULATED DATA" if simulated else "", ha="right", va="bottom", color="crimson"
     )
-    figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight", dpi=dpi, **options)
+    with matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType, which journals ask for
+        figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight", dpi=dpi, **options)
     stamp.remove()
     return file.getvalue()

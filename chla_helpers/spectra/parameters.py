@@ -128,3 +128,9 @@ def same_parameter(first: str, second: str) -> bool:
 def default_threshold(parameter: str, unit: str) -> float | None:
     """Only Chl-a in µg/L has a usual level of concern."""
     return 10 if is_chlorophyll(parameter) and conversion(unit, "µg/L") == 1 else None
+
+
+def fixed_limits(parameter: str, unit: str) -> tuple[float, float] | None:
+    """The ends of the one colour scale that Chl-a has everywhere."""
+    factor = is_chlorophyll(parameter) and conversion("µg/L", unit)
+    return (factor, 300 * factor) if factor else None

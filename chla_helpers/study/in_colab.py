@@ -21,30 +21,31 @@ def _is_outline(path: Path) -> bool:
     )
 
 
-def new_study(how: str, folder: Path) -> Path:
+def new_study(how: str, folder: Path, source: str | None) -> Path:
     """`how` is a box, "draw" or "upload". Gives the study file."""
     if how == "draw":
         from ..plots.interactive import drawing_map
 
-        display(drawing_map(lambda shape: f"Set STUDY to {_from_shape(shape, folder)}"))
+        display(drawing_map(lambda shape: f"Set STUDY to {_from_shape(shape, folder, source)}"))
         raise ChlaError("Draw around your water. The map then says what to set STUDY to.")
     if box := box_in(how):
-        return _from_shape(shapely.box(*box), folder)
+        return _from_shape(shapely.box(*box), folder, source)
     if not in_colab():
         raise ChlaError("Uploads are for Colab. Here, make a study file with `chla init`.")
-    return _from_upload(folder)
+    return _from_upload(folder, source)
 
 
-def _from_shape(shape: shapely.Geometry, folder: Path) -> Path:
+def _from_shape(shape: shapely.Geometry, folder: Path, source: str | None) -> Path:
     """The same shape gives the same study, with any edits that it has had."""
     target = folder / f"water-{digest(shape.wkb_hex)[:6]}.toml"
     if not target.exists():
         outline = write_bytes(target.with_suffix(".geojson"), shapely.to_geojson(shape).encode())
-        propose(target, None, lambda *_: "", {"area": outline})
+        title = f"The water at latitude {shape.centroid.y:.3f}, longitude {shape.centroid.x:.3f}"
+        propose(target, None, lambda *_: "", {"area": outline, "source": source, "title": title})
     return target
 
 
-def _from_upload(folder: Path) -> Path:
+def _from_upload(folder: Path, source: str | None) -> Path:
     """Give the study file among the uploaded files, or propose one."""
     print(
         "Choose an outline or a list of waters, samples, or both; or a study file and its inputs."
@@ -76,6 +77,8 @@ def _from_upload(folder: Path) -> Path:
         samples, outline = one_of(tables, "table of samples"), one_of(outlines, "whole water body")
         target = (samples or waters or outlines[0]).with_suffix(".toml")
         if not target.exists():  # a second upload brings new samples, and keeps the user's edits
-            print(propose(target, samples, ask, {"area": outline, "waters": waters}))
+            print(
+                propose(target, samples, ask, {"area": outline, "waters": waters, "source": source})
+            )
     print(f"In the next notebooks, set STUDY to {target}")
     return target

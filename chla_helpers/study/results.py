@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
-import jinja2
 import pandas as pd
 import xarray as xr
 
-from ..core.errors import ChlaError, rounded
+from ..core.errors import ChlaError
 from ..core.settings import Event
+from ..core.storage import render
 from ..imagery.rasters import open_map
 from ..maps.mapping import Mapper
 from ..maps.states import CLEAR, NO_SCENE, OUTSIDE, in_words
@@ -86,12 +86,9 @@ def event_maps(
     return maps
 
 
-def render(template: str, study: Study, **values: object) -> str:
-    """Fill in a page of the package. Whatever goes into it stays text."""
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("chla_helpers", ""), autoescape=True)
-    pages.filters |= {"rounded": rounded, "in_words": in_words}
+def page_of(template: str, study: Study, **values: object) -> str:
     values |= {"title": study.settings.title or study.name, "settings": study.settings}
-    return pages.get_template(template).render(today=study.today, **values)
+    return render(template, today=study.today, in_words=in_words, **values)
 
 
 def data_credits(study: Study, others: Iterable[str | None]) -> list[str]:

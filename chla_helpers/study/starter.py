@@ -33,7 +33,7 @@ Ask = Callable[[str, str], str]
 Keys = dict[str, Any]
 
 _OF_TABLES = ["timezone", "parameter", "unit"]
-_TOP_LEVEL = [*_OF_TABLES, "area", "waters", "water_names"]
+_TOP_LEVEL = [*_OF_TABLES, "title", "area", "waters", "water_names"]
 _OF_IMAGERY = ["bands", "offset", "scale", "source", "catalogue"]
 FEWEST_BANDS = 3
 
@@ -239,7 +239,7 @@ def _as_toml(study: Keys, target: Path) -> str:
     templates = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True)
     templates.filters["toml"] = _toml
     return templates.get_template("template.toml").render(
-        {"section": "samples"} | study, title=title
+        {"section": "samples", "title": title} | study
     )
 
 

@@ -100,6 +100,8 @@ class Study:
         title = self.settings.title or self.name
         words = f"Study: {title} (simulated data)" if self.settings.simulated else f"Study: {title}"
         words += f"\nWorkspace: {self.workspace}"
+        if self.path.parent != BUILT_IN:
+            words += f"\nFile: {self.path}"
         if self.kept:
             words += f"\nKept from a form: {', '.join(map(str, self.kept))}."
             words += " study.forget_settings() drops them."
@@ -493,7 +495,7 @@ def load_study(
     if study in ("upload", "draw") or box_in(str(study)):
         from .in_colab import new_study
 
-        study = new_study(str(study), workspace / "uploads")
+        study = new_study(str(study), workspace / "uploads", source or None)
     built_in = study in built_in_studies()
     path = BUILT_IN / f"{study}.toml" if built_in else Path(study).expanduser().resolve()
     path = path / "study.toml" if path.is_dir() else path

@@ -20,7 +20,7 @@ from ..maps.states import CANNOT_TELL, FAILED, POSSIBLE, UNLIKELY, ZONE, bloom_r
 from ..models.regressor import Model
 from ..plots.pictures import history, overview, side_by_side
 from .inputs import WHOLE_AREA
-from .results import IN_A_RUN, data_credits, render
+from .results import IN_A_RUN, data_credits, page_of
 from .study import Study
 
 OLD_AFTER_DAYS = 14  # a bloom can come or go in a fortnight
@@ -176,13 +176,13 @@ def status_page(
         "drifted": drifted,
         "old_after_days": OLD_AFTER_DAYS,
     }
-    answer = render("study/answer.html", study, **facts)
+    answer = page_of("study/answer.html", study, **facts)
     study.out.record("status", "The page is status.html, in the study's folder.", html=answer)
     facts |= {"groups": _by_action(facts["places"]), "overview": overview(table.geometry)}
     facts |= {"notes": notes, "credits": data_credits(study, [card.credit]), "kept": study.kept}
     facts["has_calendar"] = (study.out.folder / "overpasses.ics").exists()
     facts["has_report"] = IN_A_RUN in os.environ  # any other report is of an earlier run
-    return study.out.write("status.html", render("study/status.html", study, **facts).encode())
+    return study.out.write("status.html", page_of("study/status.html", study, **facts).encode())
 
 
 def _by_action(places: list[dict]) -> dict[str, list[dict]]:

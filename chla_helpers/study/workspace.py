@@ -3,12 +3,14 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import ismodule
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from IPython import get_ipython
@@ -23,8 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from pandas.io.formats.style import Styler
 
-    from ..evaluation.validation import Validation
-    from ..models.regressor import Card, Model
+    from ..models.regressor import Model
 
 BUILT_IN = Path(__file__).parent / "built_in"
 MARKER = ".study"
@@ -177,7 +178,7 @@ def as_changes(kept: list[KeptSetting]) -> dict[str, object]:
     return changes
 
 
-@dataclass
+@dataclass(repr=False)
 class Outputs:
     folder: Path
     simulated: bool = False
@@ -185,6 +186,17 @@ class Outputs:
 
     def _path(self, kind: str, name: str, suffix: str) -> Path:
         return self.folder / kind / (safe_name(name) + suffix)
+
+    def __repr__(self) -> str:
+        pages = "".join(f"\n{page}" for page in self.folder.glob("status.html"))
+        return f"Figures, tables, maps and models are in {self.folder}{pages}"
+
+    def _require_own(self, simulated: bool, name: str) -> None:
+        if simulated != self.simulated:
+            raise ChlaError(
+                f"{name} was made for another study, from {'simulated' if simulated else 'real'} "
+                "data. Run the notebook's cells again from the top."
+            )
 
     def record(self, kind: str, caption: str, **more: object) -> None:
         """Show a caption. The report finds it, with `more`, in the executed notebook."""
@@ -199,7 +211,7 @@ class Outputs:
         result: "Figure | pd.DataFrame | pd.Series",
         name: str,
         caption: str = "",
-        dpi: int = 150,
+        dpi: int = 300,
     ) -> None:
         """Save a figure or a table, and show it over its caption, here and in the report.
 
@@ -210,11 +222,12 @@ class Outputs:
         name : str
             The file's name, without a suffix.
         caption : str, optional
-            Without one, the report leaves the result out.
+            Without one, the report leaves the result out. A map's verdict is added to it, and a
+            figure's is saved beside it.
         dpi : int
-            The resolution of the PNG, and of the pictures inside the PDF. Journals ask for 300.
+            The resolution of the PNG, and of the pictures inside the PDF.
         """
-        from ..plots.style import rendered
+        from ..plots.style import for_screen, label_of, rendered
 
         shown: HTML | Image
         if isinstance(result, pd.DataFrame | pd.Series):
@@ -224,10 +237,17 @@ class Outputs:
                 caption += f" These are the first {_TABLE_ROWS_SHOWN} rows; the CSV has all."
             kind, shown = "table", HTML(html)
         else:
+            label = label_of(result)
+            self._require_own(label.get("simulated", self.simulated), name)
+            caption = caption and f"{caption} {label.get('verdict', '')}".strip()
+            write_bytes(self._path("figures", name, ".txt"), caption.encode())
             for suffix in ("pdf", "png"):
                 content = rendered(result, suffix, self.simulated, dpi=dpi)
                 write_bytes(self._path("figures", name, f".{suffix}"), content)
-            kind, shown = "figure", Image(content, width=int(90 * result.get_figwidth()))
+            kind, shown = (
+                "figure",
+                Image(for_screen(content, dpi), width=int(90 * result.get_figwidth())),
+            )
         if get_ipython():
             display(shown)
             self.record(kind, caption, file=safe_name(name))
@@ -246,9 +266,19 @@ class Outputs:
         """Print a finding, and put it in the report."""
         self.record("finding", sentence)
 
-    def verdict(self, judged: "Card | Validation") -> None:
-        """Print the verdict of a model's card or of a validation, and head the report with it."""
-        self.record("verdict", judged.verdict, useful=bool(judged.useful), credit=judged.credit)
+    def verdict(self, judged: Any) -> None:
+        """Print a fitted model's or a validation's verdict. The report's methods use both."""
+        if card := getattr(judged, "card_", None):
+            stored = json.loads(judged.to_json())
+            facts = {key: stored[key] for key in ("kind", "parameters", "tuning")}
+            facts |= {"index": stored["predictor"]["features"][0], "id": judged.hash}
+            facts["waters"] = len(stored["predictor"]["levels"] or [])
+        else:
+            facts = {"folds": len(judged.held_out), "held_out": judged.held_out_name}
+        said = card or judged
+        self.record(
+            "verdict", said.verdict, useful=bool(said.useful), credit=said.credit, facts=facts
+        )
 
     def write(self, file_name: str, content: bytes) -> Path:
         """Save a file beside the report."""
@@ -257,6 +287,7 @@ class Outputs:
 
     def save_model(self, model: "Model", name: str) -> Path:
         """Save a fitted model in the models folder, but never over the study's frozen one."""
+        self._require_own(model.card_.simulated or self.simulated, name)
         path = self._path("models", name, ".json")
         if self.frozen_file and path.resolve() == self.frozen_file.resolve():
             path = self._path("models", f"{name}-new", ".json")
@@ -277,9 +308,38 @@ class Outputs:
         Path
             The copy.
         """
+        from ..maps.mapping import earlier_map, write_style
+
+        self._require_own("SIMULATED" in earlier_map(raster), name)
         with atomic(self._path("maps", name, ".tif")) as scratch:
             shutil.copyfile(raster, scratch)
-        return self._path("maps", name, ".tif")
+        return write_style(self._path("maps", name, ".tif"))
+
+
+def start_afresh(names: dict) -> None:
+    """If a notebook's form has changed, set aside the results that were made before.
+
+    A later cell then cannot save an earlier result under a new label.
+
+    Parameters
+    ----------
+    names : dict
+        The notebook's `globals()`, in which the form's names are in capitals.
+    """
+    form = names.setdefault(
+        "_form", {name: names[name] for name in names if re.fullmatch("[A-Z][A-Z_]+", name)}
+    )
+    now = {name: names[name] for name in form}
+    if repr(now) != repr(form):
+        results = [
+            n
+            for n in names
+            if re.match("[a-z]|X", n) and not (callable(names[n]) or ismodule(names[n]))
+        ]
+        names |= {"_form": now, "SET_ASIDE": {name: names.pop(name) for name in results}}
+        print(
+            "The form has changed, so run the cells below in order. SET_ASIDE has what they held."
+        )
 
 
 def _for_readers(table: pd.DataFrame, language: str) -> "Styler":
