@@ -150,7 +150,7 @@ def test_days_old_counts_from_today(tmp_path):
 
 def test_another_parameter_has_no_bloom_and_no_algae_green(tmp_path):
     card = ch.Card(parameter="Turbidity", unit="NTU")
-    model = ch.BPRegressor(None, card=card, random_state=0).fit(*lake.training_data())
+    model = ch.ChlaRegressor(card=card).fit(*(part[::15] for part in lake.training_data()))
     scenes = [scene((western(0.3), SCUM, 6), chl=15)]
     study = lake.study_of(tmp_path, scenes, parameter="Turbidity", unit="NTU")
     mapper = study.mapper(model)

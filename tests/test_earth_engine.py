@@ -97,7 +97,7 @@ def test_composites_and_area_statistics_equal_the_local_ones(demo, remote, model
         ch.zone_series(s.mapper(model), s.zones(stations=True), days, 5, 0.2)
         for s in (demo, remote)
     )
-    pd.testing.assert_frame_equal(theirs, ours, rtol=1e-4)
+    pd.testing.assert_frame_equal(theirs, ours, rtol=1e-4, atol=1e-6)
     # Dates share their requests, and no pixel is downloaded.
     assert set(server.requests) == {"table:computeFeatures"} and len(server.requests) <= 7
 

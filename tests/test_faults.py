@@ -67,9 +67,8 @@ for room in (100, 20_000, min(map(os.path.getsize, sys.argv[1::2])) - 1000):
         except ch.ChlaError as error: print(error)
 """
     assert python(code, saved, scene, mapped).stdout.count("Check the free space") == 6
-    assert (saved.read_bytes(), mapped.read_bytes()) == before and len(
-        list(tmp_path.iterdir())
-    ) == 2
+    assert (saved.read_bytes(), mapped.read_bytes()) == before
+    assert {path.name for path in tmp_path.iterdir()} == {"m.json", "m.tif", "m.qml"}
 
 
 @linux_only

@@ -75,8 +75,8 @@ def test_the_methods_give_the_numbers_of_the_model_and_the_test_that_ran(tmp_pat
     rows = X.assign(site=[f"S{n}" for n in X.index], date="2023-06-01", NTU=3 * y)[::5]
     rows.to_csv(tmp_path / "m.csv", index=False)
     (tmp_path / "study.toml").write_text(
-        'timezone = "UTC"\nparameter = "Turbidity"\nunit = "NTU"\n[matchup_table]\nfiles = "m.csv"\n'
-        'glint_corrected = true\ncolumns.value = "NTU"'
+        'timezone = "UTC"\nparameter = "Turbidity"\nunit = "NTU"\n'
+        '[matchup_table]\nfiles = "m.csv"\nglint_corrected = true\ncolumns.value = "NTU"'
     )
     study = ch.load_study(tmp_path, tmp_path)
     judge = "study.out.verdict(study.training.validation); study.out.verdict(study.model())"

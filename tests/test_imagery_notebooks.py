@@ -74,13 +74,13 @@ def test_the_window_figure_leaves_out_a_kind_without_matches(matching):
     assert list(chosen.get_xdata()) == [3, 3]
 
 
-def test_spectra_run_along_wavelength_and_darken_with_the_value(matching):
+def test_spectra_run_along_wavelength_and_brighten_with_the_value(matching):
     matchups = pd.DataFrame({"B4": [0.01, 0.03], "B3": [0.02, 0.04], "B11": 0, "value": [1, 50]})
     (lines,) = matching.spectra(matchups, "Chl-a (µg/L)").axes[0].collections
     spectra = [segment.tolist() for segment in lines.get_segments()]
     dark, light = np.argsort(lines.to_rgba(lines.get_array()).sum(axis=1))
-    assert spectra[light] == [[560, 0.02], [665, 0.01]]
-    assert spectra[dark] == [[560, 0.04], [665, 0.03]]
+    assert spectra[dark] == [[560, 0.02], [665, 0.01]]
+    assert spectra[light] == [[560, 0.04], [665, 0.03]]
 
 
 def step_through(number, study, monkeypatch, capsys, old="", new=""):

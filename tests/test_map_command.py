@@ -53,7 +53,8 @@ def test_a_saved_model_maps_with_no_study_and_no_tensorflow():
     run = subprocess.run([sys.executable, "-c", code, *command], capture_output=True, text=True)
     assert "loaded: set()" in run.stdout and card.verdict in run.stdout
     assert run.returncode == 1 and "no scene at absent.tif" in run.stderr
-    assert set(files()) == {"model.json", "a$^$.tif", "maps/a$^$_map.tif", "maps/a$^$_map.png"}
+    written = {f"maps/a$^$_map.{kind}" for kind in ("tif", "png", "qml")}
+    assert set(files()) == {"model.json", "a$^$.tif", *written}
     expected = model.predict(pd.DataFrame([WATER]) / 10_000)[0]
     assert ch.open_map("maps/a$^$_map.tif").estimate.values == pytest.approx(expected, rel=1e-3)
 

@@ -105,9 +105,7 @@ def test_the_maps_recover_the_storms_drop_and_recovery(demo, mapper):
     assert (
         np.sign(findings.change_percent.to_numpy()[[0, 1, 2, 6, 7, 8]]) == [-1] * 3 + [1] * 3
     ).all()
-    assert (
-        findings.finding.iloc[3:6].eq("within the model's error").all()
-    )  # a true change of a quarter
+    assert findings.finding.iloc[3:6].eq("no clear change").all()  # a true change of a quarter
 
 
 def test_the_maps_recover_the_blooms_place_and_end(demo, mapper):
@@ -121,9 +119,7 @@ def test_the_maps_recover_the_blooms_place_and_end(demo, mapper):
     zones = demo.zones(["Inlet"])
     series = ch.zone_series(mapper, zones, [during, after], 15, 0.2)
     assert series.bloom_km2[0] > 2 and series.bloom_km2[1] < 0.02
-    assert list(ch.changes(mapper, zones, series, 0.2).finding) == [
-        "a fall beyond the model's error"
-    ]
+    assert list(ch.changes(mapper, zones, series, 0.2).finding) == ["likely a fall"]
 
 
 def test_area_statistics_are_those_of_the_map(demo, mapper):
@@ -175,7 +171,7 @@ def test_moving_cloud_is_not_mistaken_for_change(demo, model, own_scenes, tmp_pa
     assert series.estimate[1] > 1.1 * series.estimate[0] and series.estimate[2:].isna().all()
     changes = ch.changes(mapper, zones, series, 0.2)
     assert changes.change_percent.iloc[0] == pytest.approx(0, abs=1e-4)
-    assert list(changes.finding) == ["within the model's error", "too few clear pixels", "no scene"]
+    assert list(changes.finding) == ["no clear change", "too few clear pixels", "no scene"]
     assert list(ch.event_maps(study, mapper, series).values())[-1].startswith("no scene")
 
 
@@ -185,7 +181,7 @@ def test_a_gap_or_a_stray_area_does_not_hide_what_can_be_measured(demo, model):
     series = ch.zone_series(mapper, zones, ["2022-09-05", "2022-09-07", "2022-09-10"], 15, 0.2)
     measured = ch.changes(mapper, zones, series, 0.2).dropna()
     assert [(zone, a.day, b.day) for zone, a, b in measured.index] == [("West", 5, 10)]
-    assert ch.bloom_risk(series, 15).reason["Far"] == "it is outside the scenes"
+    assert ch.bloom_risk(series).reason["Far"] == "it is outside the scenes"
     maps = list(ch.event_maps(study, mapper, series).values())
     assert "2022-09-05 or 2022-09-10" in maps[1] and maps[3] == "outside the scenes"
 
@@ -217,7 +213,7 @@ def test_a_rerun_processes_only_the_new_scene(demo, model, own_scenes, tmp_path,
 def test_anomalies_and_risk_single_out_the_bloom(demo, mapper):
     days = [day for day in bay.DATES if day <= date(2023, 3, 19)]
     series = ch.with_anomalies(ch.zone_series(mapper, demo.zones(), days, 15, 0.2))
-    risk = ch.bloom_risk(series, 15)
+    risk = ch.bloom_risk(series)
     assert (risk.index[0], risk.risk.iloc[0], risk.risk["West"]) == ("Inlet", "bloom", "unlikely")
     assert risk.anomaly_percent["Inlet"] > 100
 

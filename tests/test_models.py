@@ -106,9 +106,9 @@ def test_a_version_1_study_file_still_opens_whole(tmp_path):
     import tomllib
 
     path = FIXTURES / "v1/study.toml"
-    assert ch.load_study(path, tmp_path).settings.model_dump(exclude_unset=True) == tomllib.loads(
-        path.read_text("utf-8")
-    )
+    stored = tomllib.loads(path.read_text("utf-8"))
+    stored["samples"]["select"] = ["CHL"]  # one name is a list of one
+    assert ch.load_study(path, tmp_path).settings.model_dump(exclude_unset=True) == stored
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_a_version_1_study_file_still_opens_whole(tmp_path):
     [
         (lambda text: text[:-40], "damaged"),
         (lambda text: text.replace('"weights": [', '"weights": [1, ', 1), "checksum"),
-        (lambda text: text.replace('"format": 4', '"format": 5'), "newer release"),
+        (lambda text: text.replace('"format": 5', '"format": 6'), "newer release"),
         (lambda text: "[1, 2]", "not a saved model"),
     ],
 )

@@ -49,14 +49,14 @@ def corners(band):
     return set(map(tuple, band.get_paths()[0].vertices.tolist()))
 
 
-def test_change_map_shows_a_rise_in_red_and_a_fall_in_blue():
+def test_change_map_shows_a_rise_in_green_and_a_fall_in_purple():
     before = raster(estimate=4, flags=[[0, 0, 0], [CLOUD, 0, 0]])
     after = raster(estimate=[[16, 2, 4], [9, 9, 8]], flags=[[0, 0, 0], [0, LAND, 0]])
     ax, bar = ch.plots.change_map(before, after, "June").axes
     change, flags = ax.images
     assert_allclose(pixels(change), [[2, -1, 0], [np.nan, np.nan, 1]])
     rise, fall, _ = change.to_rgba(pixels(change))[0]
-    assert rise[0] > rise[2] and fall[2] > fall[0]
+    assert rise[:3].argmax() == 1 and fall[:3].argmin() == 1
     assert (change.norm.vmin, change.norm.vmax) == (-2, 2)
     assert list(bar.get_yticks()) == [-2, -1, 0, 1, 2]
     assert texts(bar.get_yticklabels()) == ["÷4", "÷2", "none", "×2", "×4"]
@@ -77,15 +77,15 @@ def test_maps_lie_north_up_under_their_own_degrees():
     assert scale.size_bar.get_children()[0].get_width() == pytest.approx(km / 76, rel=0.01)
 
 
-def test_map_grid_shares_a_log_scale_that_spans_flagged_water_too():
+def test_a_stretched_grid_shares_a_log_scale_that_spans_flagged_water_too():
     doubtful = raster(estimate=[[10, 10, 100], [10] * 3], flags=[[0, 0, UNFAMILIAR], [0] * 3])
     maps = {"May": raster(estimate=1, flags=0), "June": doubtful, "July": "no scene"}
-    may, june, july, bar = ch.plots.map_grid(maps).axes
+    may, june, july, bar = ch.plots.map_grid(maps, limits="stretch").axes
     assert_allclose(pixels(june.images[0]), doubtful.estimate)
     for ax in (may, june):
         assert_allclose(ax.images[0].norm([1, 10, 100]), [0, 0.5, 1], atol=0.01)
     low, high = may.images[0].to_rgba(np.array([1, 100]))
-    assert sum(low) > sum(high)  # more is darker
+    assert sum(low) < sum(high)  # more is brighter
     assert_allclose(bar.get_ylim(), [1, 100], rtol=0.05)
     assert bar.get_ylabel() == LABEL
     assert texts(july.texts) == ["No scene"]
@@ -126,7 +126,7 @@ def test_station_map_places_colours_and_counts_each_station():
     (dots,) = ax.collections
     assert dots.get_offsets().tolist() == [[9, 47], [10, 48]]
     assert list(dots.get_array()) == [1, 100]
-    assert dots.norm(10) == pytest.approx(0.5) and dots.cmap.name == "algae"
+    assert (dots.norm.vmin, dots.norm.vmax, dots.cmap.name) == (1, 300, "viridis")
     assert set(texts(ax.texts)) == {"North (3)", "South (7)", "Bay"}
     assert "No coast" in ax.get_xlabel() and "1 station has no position" in ax.get_xlabel()
     assert ax.artists[0].txt_label.get_text().endswith(" km")
@@ -172,15 +172,15 @@ def test_the_threshold_contour_encloses_scum():
     assert "10 µg/L contour" in texts(figure.legends[0].get_texts())
 
 
-def test_doubtful_water_is_paled_and_striped_and_open_water_left_alone():
+def test_doubtful_water_is_dotted_and_open_water_left_alone():
     flags = np.zeros((200, 200))
     flags[:, :100] = GLINT
     ax = Figure(layout="constrained").subplots()
     ch.plots.draw_flags(ax, raster(estimate=4, flags=0), flags)
     opacity = ax.images[0].get_array()[..., 3]
-    assert not opacity[:, 100:].any() and opacity[:, :100].all()
-    assert (opacity[:, :100] == 1).mean() == 0.2
-    assert texts(ax.figure.legends[0].get_texts()) == ["Strong glint"]
+    assert not opacity[:, 100:].any()
+    assert 0.02 < (opacity[:, :100] > 0).mean() < 0.2  # its colour must still show
+    assert texts(ax.figure.legends[0].get_texts()) == ["Doubtful: glint"]
 
 
 def test_the_colour_bar_is_as_tall_as_a_single_map():
@@ -244,7 +244,7 @@ def test_measurements_run_across_and_estimates_up():
     one_to_one, fitted = ax.lines
     assert_allclose(one_to_one.get_ydata(), one_to_one.get_xdata())
     assert_allclose(fitted.get_ydata(), 1 + np.array(fitted.get_xdata()) / 2)
-    assert ax.get_title() == "A, n = 3\nR² 0.51, RMSE 2.38\ny = 0.50x + 1"
+    assert ax.get_title() == "A, n = 3\nR² 0.51, RMSE 2.38\nBias -33%, MdSA 33%\ny = 0.50x + 1"
     assert ax.figure.get_supxlabel() == f"Measured {LABEL}"
     assert (ax.get_xscale(), ax.get_yscale()) == ("linear", "linear")
 

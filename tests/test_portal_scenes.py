@@ -38,6 +38,10 @@ PLACES = {  # a corner, its coordinate system and its time zone
 }
 
 
+def described(path, options):
+    return check_scene(path, options)[0]
+
+
 def assert_shore(scene, bands=tuple(WATER)):
     assert ch.bands_in(scene) == list(bands)
     for band in bands:
@@ -202,7 +206,7 @@ def test_acolite_bands_are_named_by_wavelength(tmp_path, satellite):
         ch.open_scene(folder)
     assert_shore(ch.open_scene(write_acolite(folder, satellite, "L2W_Rrs", 1 / np.pi)), WITHOUT_B9)
     assert_shore(ch.open_scene(write_acolite(folder, satellite, "L2R_rhos", 1)), WITHOUT_B9)
-    assert check_scene(folder, Imagery(files="*")).endswith("2021-09-10 15:40 UTC")
+    assert described(folder, Imagery(files="*")).endswith("2021-09-10 15:40 UTC")
 
 
 def test_rrs_bands_are_multiplied_by_pi(tmp_path):
@@ -229,9 +233,9 @@ def test_a_really_bright_scene_keeps_a_way_through(tmp_path):
     glint = {band: dn + 1000 for band, dn in water_dn().items()}
     path = write_raster(tmp_path / "20210910.tif", glint)
     assert ch.open_scene(path, offset=0).B3.values == pytest.approx(0.15)
-    message = question("offset", lambda: check_scene(path, Imagery(files="*", offset=0)))
+    message = question("offset", lambda: described(path, Imagery(files="*", offset=0)))
     stated = tomllib.loads(advice(message, "offset")[-1])
-    assert "offset 0" in check_scene(path, Imagery(files="*", **stated))
+    assert "offset 0" in described(path, Imagery(files="*", **stated))
     write_raster(path, shore(lambda dn: dn + 1000))
     message = question("offset", lambda: ch.open_scene(path, offset=0))
     lifted, bright = map(tomllib.loads, advice(message, "offset"))
@@ -247,7 +251,7 @@ def test_offset_patterns_that_disagree(tmp_path):
 
 def test_an_overcast_scene_does_not_contradict_an_offset_of_0(tmp_path):
     path = write_raster(tmp_path / "20210910.tif", shore(lambda dn: dn + 4000))
-    assert check_scene(path, Imagery(files="*", offset=0)).startswith("bands B1, B2, B3")
+    assert described(path, Imagery(files="*", offset=0)).startswith("bands B1, B2, B3")
 
 
 @pytest.mark.parametrize("setting", ['times = { "b.tif" = 2021-03-17 }', 'offset = { "b*" = 0 }'])
@@ -323,7 +327,7 @@ def test_a_safe_product_has_its_granules_time(tmp_path, zipped):
 def test_real_product_metadata_without_the_granules(tmp_path, data):
     write_raster(tmp_path / "B03.tif", {"": np.full((8, 8), 1500)})
     shutil.copy(data / "formats/MTD_MSIL2A.xml", tmp_path)
-    assert check_scene(tmp_path, Imagery(files="*")) == (
+    assert described(tmp_path, Imagery(files="*")) == (
         "bands B3, without SCL; scale 10000, offset -1000; taken 2023-12-17 14:09 UTC"
     )
 

@@ -14,7 +14,7 @@ import shapely
 import xarray as xr
 from PIL import Image
 
-from ..core.errors import ChlaError, check_limit, rounded
+from ..core.errors import ChlaError, Unstated, check_limit, rounded
 from ..core.settings import EARTH_SEARCH, Settings, validated
 from ..core.storage import Cache, write_bytes
 from ..field.outlines import zone_at
@@ -33,10 +33,10 @@ from ..plots.style import limits_of, log_norm, rendered
 _SIGNATURE = {"Software": "chla map"}  # in a PNG, it shows that a later run may replace it
 _SCALE_PIXELS, ANSWER_PIXELS = 300, 2000
 _OPTION_ADVICE = {
-    "offset": "Here, that is --offset -1000 for files that carry the offset, or --offset 0 for "
+    "offset": "Give --offset -1000 for files that carry the offset, or --offset 0 for "
     "files that do not. Map the two kinds in separate commands.",
-    "bands": "Here, that is an option such as --bands B1,B2,B3,B4,B5,B6,B7,B8,B8A.",
-    "scale": "Here, that is the option --scale.",
+    "bands": "List them all in order, as in --bands B1,B2,B3,B4,B5,B6,B7,B8,B8A.",
+    "scale": "The option for it is --scale.",
 }
 
 NEARBY = timedelta(days=60)  # listed first, since a whole archive is thousands of items
@@ -166,7 +166,9 @@ def _is_own_picture(path: Path) -> bool:
 
 def _with_option_advice(error: Exception) -> str:
     """A scene's errors say what to put in a study file, and this command has none."""
-    return f"{error} {_OPTION_ADVICE.get(getattr(error, 'key', ''), '')}".strip()
+    if isinstance(error, Unstated) and error.key in _OPTION_ADVICE:
+        return f"{error.cause} {_OPTION_ADVICE[error.key]}"
+    return str(error)
 
 
 def fetch_scene(

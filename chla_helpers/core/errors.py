@@ -28,11 +28,15 @@ class ChlaError(ValueError):
 class Unstated(ChlaError):
     """A file leaves something open, and the setting called `key` would settle it.
 
-    `choices` are answers as a user would type them. A message of several has each in `questions`.
+    `choices` are answers as a user would type them, and `advice` is what a study file would say.
+    A message of several has each in `questions`.
     """
 
-    def __init__(self, message: str, key: str = "", choices: Sequence[str] = ()) -> None:
-        super().__init__(message)
+    def __init__(
+        self, cause: str, key: str = "", choices: Sequence[str] = (), advice: str = ""
+    ) -> None:
+        super().__init__(f"{cause} {advice}".strip())
+        self.cause = cause
         self.key, self.choices, self.questions = key, list(choices), [self]
 
     @classmethod

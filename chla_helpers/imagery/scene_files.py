@@ -306,7 +306,7 @@ def _stack(path: Path, listed: Sequence[str] | None) -> tuple[list[Labelled], di
         problem = f"{path.name} has {len(layers)} bands, and names for {sum(map(bool, found))}."
         if says_top_of_atmosphere([path.name]):
             problem += " Its name says top-of-atmosphere L1C: go on only if it was corrected since."
-        raise Unstated(f"{problem} {LIST_THE_BANDS}", "bands")
+        raise Unstated(problem, "bands", advice=LIST_THE_BANDS)
     return (
         [(label, layer) for label, layer in zip(found, layers, strict=True) if label],
         tags,

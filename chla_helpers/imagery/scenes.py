@@ -209,9 +209,9 @@ def _settled(layer: Layer, options: SceneOptions, in_dn: bool) -> Layer:
 def _check_order(name: str, stored: np.ndarray, reflectance: dict[str, np.ndarray]) -> None:
     if reason := misfit(stored, np.array(list(reflectance.values()))):
         raise Unstated(
-            f"{name} has 12 unnamed bands that do not look like L2A's B1 to B12: {reason}. "
-            + LIST_THE_BANDS,
+            f"{name} has 12 unnamed bands that do not look like L2A's B1 to B12: {reason}.",
             "bands",
+            advice=LIST_THE_BANDS,
         )
 
 
@@ -241,10 +241,11 @@ def _check_usual_scale(name: str, stored: np.ndarray, reflectance: dict[str, np.
     if impossible.mean() > 0.02 or (brightest > 2.5).mean() > 0.1 or _is_stretched_dn(stored):
         raise Unstated(
             f"{name} has values that fit neither reflectance nor DN, and no metadata gives their "
-            "scale. State the stored value of a reflectance of 1 under [imagery]: "
-            f"scale = {BROWSER_SCALE} for 16-bit files from Copernicus Browser, or "
-            f"scale = {DN_PER_REFLECTANCE} if they are DN after all.",
+            f"scale. A reflectance of 1 is stored as {BROWSER_SCALE} in 16-bit files from "
+            f"Copernicus Browser, and as {DN_PER_REFLECTANCE} in DN.",
             "scale",
+            advice=f"State it under [imagery]: scale = {BROWSER_SCALE} or "
+            f"scale = {DN_PER_REFLECTANCE}.",
         )
 
 
@@ -261,32 +262,32 @@ def _check_offset(
     name, stated = options.name, options.offset
     offset = in_metadata if stated is None else stated
     darkest, dark = np.nanquantile(np.fmin.reduce(list(reflectance.values())), [0.01, 0.1])
+    if_bright = f"If it is really that bright, state {options.with_offset(0)}."
     if offset is None and OFFSET_SHOWS_ABOVE < darkest < _OVERCAST_ABOVE:
         raise Unstated(
             f"{name} seems to carry the +1000 DN offset of processing baseline 04.00: its darkest "
-            f"pixels have a reflectance of {darkest:.3f}, and no metadata says so. State "
-            "offset = -1000 under [imagery] if all scenes carry it, or "
-            f"{options.with_offset(-1000)} for this one. If it is really that bright, state "
-            f"{options.with_offset(0)}.",
+            f"pixels have a reflectance of {darkest:.3f}, and no metadata says so.",
             "offset",
+            advice="State offset = -1000 under [imagery] if all scenes carry it, or "
+            f"{options.with_offset(-1000)} for this one. {if_bright}",
         )
     # What was stated for many scenes at once is doubted sooner.
     in_bulk = stated is not None and not (options.alone or options.offset_by_name)
     if offset and (darkest if in_bulk else dark) < _TOO_NEGATIVE:
         raise Unstated(
             f"With an offset of {offset:g}, {name} has reflectance down to {darkest:.3f}, so the "
-            "offset was already removed (Earth Engine does this). State offset = 0 if that is so "
-            f"of all scenes, or {options.with_offset(0)} for this one.",
+            "offset was already removed (Earth Engine does this).",
             "offset",
+            advice="State offset = 0 if that is so of all scenes, or "
+            f"{options.with_offset(0)} for this one.",
         )
     looks_lifted = stated == 0 and OFFSET_SHOWS_ABOVE < darkest < _NO_WATER_ABOVE
     if looks_lifted and not options.offset_by_name and (in_bulk or _has_plants(reflectance)):
         raise Unstated(
             f"With an offset of 0, the darkest pixels of {name} have a reflectance of "
-            f"{darkest:.3f}, so it seems to carry the +1000 DN offset. State "
-            f"{options.with_offset(-1000)}. If it is really that bright, state "
-            f"{options.with_offset(0)}.",
+            f"{darkest:.3f}, so it seems to carry the +1000 DN offset.",
             "offset",
+            advice=f"State {options.with_offset(-1000)}. {if_bright}",
         )
 
 

@@ -197,6 +197,7 @@ def _by_action(places: list[dict]) -> dict[str, list[dict]]:
 def _save(study: Study, table: pd.DataFrame) -> None:
     study.out.save(table.drop(columns="geometry"), "09_bloom_risk")
     layer = geopandas.GeoDataFrame(table.reset_index(), crs="EPSG:4326")
-    layer[["date", "lab_date"]] = layer[["date", "lab_date"]].apply(pd.to_datetime)
+    layer[["date", "lab_date"]] = layer[["date", "lab_date"]].astype("string")
     with atomic(study.out.folder / "tables/09_bloom_risk.gpkg") as scratch:
-        layer.assign(simulated=study.settings.simulated).to_file(scratch)
+        # Older QGIS warns of a later version.
+        layer.assign(simulated=study.settings.simulated).to_file(scratch, VERSION="1.2")
