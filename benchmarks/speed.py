@@ -99,7 +99,7 @@ def whole_map() -> None:
             with rasterio.open(their_map) as a, rasterio.open(our_map) as b:
                 middle = ((side // 2 - 200, side // 2 + 200),) * 2
                 np.testing.assert_allclose(
-                    b.read(1, window=middle), a.read(1, window=middle), 0, 0.01
+                    b.read(1, window=middle), a.read(1, window=middle), 1e-3, 0.01
                 )
             options = ["--model", saved, "--offset", 0, "--out", our_map]
             command = in_process([*CHLA, "map", scene, *options])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 # A block is read with a margin, so this holds three rows of a full tile's blocks.
 GDAL_CACHE_BYTES = 512 * 2**20
+NOISE_BITS = 14  # of a float's 23. Rounding them away moves a value by under 0.1%.
+COUNTS = {"flags", "dates"}
 
 
 def write_raster(
@@ -33,21 +36,19 @@ def write_raster(
 ) -> Path:
     """One named float32 band for each layer that `read` gives. `tags` is called last."""
     windows = grid.windows(BLOCK)
-    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), atomic(path) as scratch:
+    with (
+        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
+        atomic(path) as scratch,
+        TemporaryDirectory() as folder,  # the draft is large, and `path` may be on Drive
+    ):
         blocks = in_threads(read, windows, "Mapping", workers)
-        first, draft = next(blocks), scratch.with_name(f"draft-{scratch.name}")
-        layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "bigtiff": "if_safer"}
+        first, draft = next(blocks), Path(folder, "draft.tif")
+        layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
         profile = {"dtype": "float32", "nodata": np.nan, "count": len(first), **grid._asdict()}
-        packing = {
-            "compress": "zstd",
-            "zstd_level": 1,
-            "interleave": "band",
-            "num_threads": "all_cpus",
-        }
-        with rasterio.open(draft, "w", "GTiff", **profile, **layout, **packing) as file:
+        with rasterio.open(draft, "w", "GTiff", **profile, **layout) as file:
             file.descriptions = tuple(first)
             for window, layers in zip(windows, chain([first], blocks), strict=True):
-                file.write(np.stack(list(layers.values()), dtype=np.float32), window=window)
+                file.write(np.stack([_stored(*layer) for layer in layers.items()]), window=window)
             file.update_tags(**tags())
         try:
             with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES // 8):  # each tile is read just once
@@ -57,15 +58,24 @@ def write_raster(
     return Path(path)
 
 
+def _stored(name: str, layer: np.ndarray) -> np.ndarray:
+    """Rounded as by GDAL's DISCARD_LSB, which is slower."""
+    values = layer.astype(np.float32)
+    if name not in COUNTS:
+        bits = values.view(np.uint32)
+        bits += 2 ** (NOISE_BITS - 1)
+        bits &= 2**32 - 2**NOISE_BITS
+    return values
+
+
 def _optimise_for_cloud(draft: Path, target: Path, longest_side: int) -> None:
-    factors = [2**n for n in range(1, 12) if longest_side > BLOCK * 2 ** (n - 1)]
     # The COG driver would need twice the memory to make the overviews.
-    quickly = rasterio.Env(ZSTD_LEVEL_OVERVIEW=1)
-    with quickly, rasterio.open(draft, "r+") as file:
-        file.build_overviews(factors)
+    with rasterio.open(draft, "r+") as file:
+        file.build_overviews([2**n for n in range(1, 12) if longest_side > BLOCK * 2 ** (n - 1)])
     _check_whole(draft)
-    options = {"compress": "deflate", "level": 1, "num_threads": "all_cpus"}
-    rasterio.shutil.copy(draft, target, "COG", resampling="nearest", bigtiff="if_safer", **options)
+    # Zstandard is smaller and quicker, but fewer programs read it.
+    options = {"compress": "deflate", "level": 4, "num_threads": "all_cpus"}
+    rasterio.shutil.copy(draft, target, "COG", bigtiff="if_safer", **options)
     _check_whole(target)
 
 

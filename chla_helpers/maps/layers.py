@@ -88,7 +88,7 @@ def _only_where(
     for chunk in chunks(len(places)):
         found = work({name: band.take(places[chunk]) for name, band in pixels.items()})
         for name, values in found.items():
-            layers[name].put(places[chunk], values)
+            layers[name].ravel()[places[chunk]] = values
     return layers
 
 

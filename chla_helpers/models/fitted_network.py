@@ -212,7 +212,7 @@ class FittedNetwork(Section):
         parts = []
         for units, weights in network.narrow_parts(hidden, output):
             units, inputs = _without_zeros(units, columns)
-            parts.append(network.forward(units, weights.astype(units.dtype), inputs))
+            parts.append(network.forward(units, weights.astype(units.dtype), inputs, _tanh))
         outputs = reduce(add, parts)
         result = self.beyond.blend(outputs[0], outputs[1]) if self.beyond else outputs[0]
         return np.exp(result * LN_10) if self.log_target else result
@@ -263,6 +263,10 @@ def chance_of(threshold: float, estimate: Band, low: Band, high: Band) -> Band:
 def chance_within(lead: Band, reach: Band) -> Band:
     """That a lead is real, if errors stay within `reach` of it nine times in ten."""
     return 0.5 + 0.5 * np.tanh(lead / (reach + 1e-6) * HALF_LOG_ODDS)
+
+
+def _tanh(values: Band) -> Band:
+    return np.tanh(values, out=values)
 
 
 def _without_zeros(matrix: np.ndarray, columns: list[Band]) -> tuple[np.ndarray, Band]:

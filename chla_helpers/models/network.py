@@ -38,12 +38,10 @@ def compiled_tanh() -> Callable[[np.ndarray], None]:
     return njit("void(f4[::1])", nogil=True, error_model="numpy", fastmath={"contract"})(_tanh)
 
 
-def tanh_in_place(values: np.ndarray) -> np.ndarray:
-    """Within 1e-6 on float32 arrays, and NumPy's own on anything else."""
-    if isinstance(values, np.ndarray) and values.dtype == np.float32 and values.flags.c_contiguous:
-        compiled_tanh()(values.reshape(-1))
-        return values
-    return np.tanh(values, out=values)
+def quick_tanh(values: np.ndarray) -> np.ndarray:
+    """In place, on a fresh float32 array, within 1e-6. Only a search repays Numba's import."""
+    compiled_tanh()(values.reshape(-1))
+    return values
 
 
 def size(inputs: int, hidden: int) -> int:
@@ -76,9 +74,7 @@ def columns(X: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(np.swapaxes(with_ones, -1, -2), dtype=np.float32)
 
 
-def forward(
-    hidden: Band, output: Band, inputs: Band, tanh: Callable[[Band], Band] = tanh_in_place
-) -> Band:
+def forward(hidden: Band, output: Band, inputs: Band, tanh: Callable[[Band], Band]) -> Band:
     """One row of outputs a network. Serves NumPy, TensorFlow and Earth Engine arrays."""
     return output[..., :-1] @ tanh(hidden @ inputs) + output[..., -1:]
 
@@ -98,7 +94,7 @@ def outputs(weights: np.ndarray, inputs: np.ndarray, activation: str = "tanh") -
     hidden, output = as_tanh(weights.astype(np.float32), len(inputs) - 1, activation)
     step = max(1, CACHE_FLOATS // (hidden.shape[1] * inputs.shape[1]))
     parts = [
-        forward(hidden[at : at + step], output[at : at + step], inputs)[:, 0]
+        forward(hidden[at : at + step], output[at : at + step], inputs, quick_tanh)[:, 0]
         for at in range(0, len(weights), step)
     ]
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
