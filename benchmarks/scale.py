@@ -69,7 +69,7 @@ def time_functions(folder: Path) -> dict[str, tuple[float, float]]:
     timed("composite (6 dates)", lambda: mapper.composite(DAYS[:6]))
     series = timed("zone_series (125 dates)", lambda: ch.zone_series(mapper, zones, DAYS, 10, 0.2))
     timed("zone_series again", lambda: ch.zone_series(mapper, zones, DAYS, 10, 0.2))
-    timed("with_anomalies, bloom_risk", lambda: ch.bloom_risk(ch.with_anomalies(series), 10))
+    timed("with_anomalies, bloom_risk", lambda: ch.bloom_risk(ch.with_anomalies(series)))
     monitoring, areas = definitions(9), series[series.kind == "area"]
     timed(
         "trends, annual means, overpasses",
