@@ -49,8 +49,8 @@ def main() -> None:
 
     class Announcements(io.StringIO):
         def write(self, text: str) -> int:
-            if text.startswith("Archive job, "):
-                job[0] = text.removeprefix("Archive job, ").split(":")[0]
+            if text.startswith("» "):
+                job[0] = text.removeprefix("» ").split(":")[0]
             return len(text)
 
     def count(_method: str, body: dict) -> None:

@@ -311,11 +311,11 @@ def test_the_self_check_says_that_it_runs_and_runs_once_for_each_model(remote, m
     for fitted, checks in [(model, 1), (model, 0), (ch.global_model(), 1)]:
         changed(remote).mapper(fitted).recipe(DAY)
         said = capsys.readouterr().out
-        assert said.count("checking its arithmetic") == checks
+        assert said.count("Checking Earth Engine") == checks
 
 
 def test_the_listing_says_that_it_runs(remote, capsys):
-    assert len(remote.imagery.days) and "listing the scenes" in capsys.readouterr().out
+    assert len(remote.imagery.days) and "Listing the scenes" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -229,7 +229,7 @@ def test_a_long_job_says_its_size_first_and_a_finished_one_does_not(
     series = series_of(study, model, days, names=["East"])
     said = capsys.readouterr().out
     dates, pixels, requests = re.findall(r"\d+", said.replace(",", ""))
-    assert "area statistics" in said and int(dates) == len(days)
+    assert "Area statistics" in said and int(dates) == len(days)
     assert int(requests) == len(server.requests) - 1  # the other one was the cloud survey
     all_water = series.water_km2.max() * len(days) / 0.0016
     assert int(pixels) == pytest.approx(all_water, rel=0.05)

@@ -75,7 +75,7 @@ def test_saved_and_exported_models_agree(demo, kind, request, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("folder", "name"), [("v1", "bp"), ("v1", "reliable"), ("v2", "adapted"), ("v3", "adapted")]
+    ("folder", "name"), [("v1", "bp"), ("v1", "reliable"), *((f"v{n}", "adapted") for n in "234")]
 )
 def test_a_model_of_an_earlier_format_still_opens_whole(folder, name, tmp_path):
     expected = json.loads((FIXTURES / folder / "expected.json").read_text())

@@ -48,7 +48,7 @@ def run_notebooks(numbers, study_file, workspace, server):
             elif study_file.stem != "remote":
                 cell.metadata.pop("tags", None)  # the stored output is the demo's
         nbformat.write(notebook, folder / path.name)
-    (folder / "ignore.cfg").write_text("regex: Archive job.*\\n\nreplace: \n")
+    (folder / "ignore.cfg").write_text("regex: ».*\\n\nreplace: \n", "utf-8")
     nbval = ["--nbval-lax", "--nbval-current-env", "--nbval-sanitize-with=ignore.cfg"]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
     run = subprocess.run(

@@ -267,6 +267,8 @@ def test_no_text_crashes_the_reader_or_loses_a_row(tmp_path_factory, noise):
         rows = ch.sift_samples(path)
     except ch.ChlaError:
         return
+    written = csv.reader(noise.splitlines(keepends=True), skipinitialspace=True)
+    assert len(rows) == 1 + sum(any(map(str.strip, cells)) for cells in written)
     assert rows.value[0] == 1 and (rows.fate != "").all()
 
 

@@ -204,7 +204,7 @@ class CatalogueImagery(BandReader):
     def _skip(self, name: str, reason: str) -> None:
         if not self.cache.has("skipped", self._key(name)):
             self.cache.put("skipped", self._key(name), reason.encode())
-            print(f"{ANNOUNCEMENT} skipping {name}: {reason}.", flush=True)
+            print(f"{ANNOUNCEMENT} Skipping {name}: {reason}.", flush=True)
 
     def skipped(self) -> pd.DataFrame:
         found = [self.cache.get("skipped", self._key(name)) or b"" for name in self._dates.id]

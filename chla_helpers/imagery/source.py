@@ -34,7 +34,7 @@ Day: TypeAlias = date | str | pd.Timestamp
 Layers = dict[str, Band]
 BLOCK = 512
 PREVIEW_PIXELS = 1000
-ANNOUNCEMENT = "Archive job,"
+ANNOUNCEMENT = "»"  # starts each line of a notebook that `chla run` passes on
 FIRST_DAY = date(2017, 3, 28)
 
 
@@ -149,7 +149,7 @@ class Imagery(ABC):
 
         def announced() -> pd.DataFrame:
             if not self.study.waters:  # which have a progress bar
-                print(f"{ANNOUNCEMENT} listing the scenes.", flush=True)
+                print(f"{ANNOUNCEMENT} Listing the scenes.", flush=True)
             if (found := ask()).empty:
                 raise NoScenes(
                     "The archive has no Sentinel-2 L2A scene for this area and period, so check "

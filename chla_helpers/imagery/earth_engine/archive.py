@@ -120,7 +120,7 @@ class EarthEngineImagery(Imagery):
     def announce(self, job: str, dates: int, pixels: int, requests: int) -> None:
         if requests >= LONG_JOB:
             counts = f"dates {dates:,}, pixels {pixels:,}, requests {requests:,}"
-            print(f"{ANNOUNCEMENT} {job}: {counts}.", flush=True)
+            print(f"{ANNOUNCEMENT} {job.capitalize()}: {counts}.", flush=True)
 
     def _collection(self, ids: Iterable[str] | None = None) -> ee.ImageCollection:
         box = ee.Geometry.Rectangle(list(self.outline.bounds), "EPSG:4326", False)
@@ -199,7 +199,7 @@ class EarthEngineImagery(Imagery):
         """Once in a workspace for each `key`: does the server's arithmetic agree with ours?"""
 
         def compare() -> str:
-            print(f"{ANNOUNCEMENT} checking its arithmetic against ours.", flush=True)
+            print(f"{ANNOUNCEMENT} Checking Earth Engine's arithmetic against ours.", flush=True)
             return self_check(self, self._sample_points, work)
 
         self.cache.text("self-check", [key, self.options, ee.__version__], compare)
