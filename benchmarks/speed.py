@@ -1,5 +1,6 @@
 """Our speed beside the usual recipe's, in one run: python benchmarks/speed.py [NAME ...]"""
 
+import os
 import sys
 import tempfile
 import time
@@ -108,6 +109,33 @@ def whole_map() -> None:
             print(f"Peak GiB: script {theirs.gibibytes:.2f}, ours {command.gibibytes:.2f}")
 
 
+def earlier_release() -> None:
+    """The global model's map, beside that of the checkout in CHLA_EARLIER. Best of three."""
+    if not (earlier := os.environ.get("CHLA_EARLIER")):
+        return
+    code = (
+        "import sys, time, chla_helpers as ch\n"
+        "job = ch.global_model(), ch.open_scene('s.tif', offset=0), sys.argv[1]; ch.map_scene\n"
+        "start = time.perf_counter(); ch.map_scene(*job); print(time.perf_counter() - start)"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for side in (1000, 4000, 10_980):
+            write_tile(folder / "s.tif", side)
+            rows, estimates = {}, []
+            for release, path in {"earlier": earlier, "this": str(HERE.parent)}.items():
+                target, environment = folder / f"{release}.tif", os.environ | {"PYTHONPATH": path}
+                runs = [in_process(["-c", code, target], folder, environment) for _ in range(3)]
+                rows[release] = {
+                    "s": min(float(run.printed) for run in runs),
+                    "GiB": max(run.gibibytes for run in runs),
+                    "MB": target.stat().st_size / 1e6,
+                }
+                estimates.append(ch.open_map(target).estimate if side < 5000 else 0)
+            np.testing.assert_allclose(*estimates, rtol=1e-3)
+            print(markdown(pd.DataFrame(rows).T.rename_axis(f"{side}²")))
+
+
 def fit() -> None:
     code = "for _ in 'ab': print(seconds(lambda: ch.ChlaRegressor().fit(*matchups(600))))"
     first, second = map(float, child(code).printed.split())
@@ -154,6 +182,7 @@ def sweep() -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(machine())
-    known = {work.__name__: work for work in (search, rivals, whole_map, fit, sweep)}
+    benchmarks = search, rivals, whole_map, earlier_release, fit, sweep
+    known = {work.__name__: work for work in benchmarks}
     for chosen in sys.argv[1:] or known:
         known[chosen]()

@@ -83,11 +83,12 @@ class BandReader(Imagery):
             # A block beside all the tiles still gets its bands, empty, from one of them.
             newest, *older = list(compress(names, near)) or [newest]
         mosaic = self._read(newest, grid)
+        best = self._rank(mosaic) if older else np.zeros(0)
         for name in older:
-            if (have := self._rank(mosaic)).min() > CLOUD:
+            if best.min() > CLOUD:
                 break
-            other = self._read(name, grid)
-            better = self._rank(other) > have
+            rank = self._rank(other := self._read(name, grid))
+            better, best = rank > best, np.maximum(rank, best)
             first, second = _NO_MASK | mosaic, _NO_MASK | other
             shared = [n for n in mosaic | other if n in first and n in second]
             mosaic = {n: np.where(better, second[n], first[n]) for n in shared}

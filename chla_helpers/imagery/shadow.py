@@ -93,10 +93,13 @@ def _shifts(scene: Shadows) -> np.ndarray:
     heights = np.arange(*CLOUD_METRES, scene.cell_metres / max(1, math.hypot(eastward, northward)))
     metres = np.concatenate([np.outer(heights, (eastward + lean, northward)) for lean in PARALLAX])
     metres = metres[np.hypot(*metres.T) <= FARTHEST_METRES]
-    degrees = metres / _METRES_PER_DEGREE / (math.cos(math.radians(latitude)), 1)
-    places = np.vstack([(0, 0), degrees]) + np.array([longitude, latitude])
-    pixels = np.column_stack(scene.grid.pixels(*places.T))
-    return np.unique(np.round((pixels[1:] - pixels[0]) / scene.step).astype(int), axis=0)
+    far = FARTHEST_METRES / _METRES_PER_DEGREE
+    east, north = longitude + far / math.cos(math.radians(latitude)), latitude + far
+    pixels = np.column_stack(
+        scene.grid.pixels([longitude, east, longitude], [latitude, latitude, north])
+    )
+    cells = metres @ (pixels[1:] - pixels[0]) / FARTHEST_METRES / scene.step
+    return np.unique(cells.round().astype(int), axis=0)
 
 
 def _sun(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:

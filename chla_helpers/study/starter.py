@@ -189,7 +189,7 @@ def _samples(path: Path, keys: Keys, outline: shapely.Geometry | None) -> tuple[
             found["area"] = box
     left_out = rows.fate.drop(kept.index).value_counts()
     said += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
-    return found, said + _doubts(kept, outline or places)
+    return found, said + _doubts(kept, outline or places.envelope)
 
 
 def _measured(chosen: str, keys: Keys) -> dict[str, str]:
