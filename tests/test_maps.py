@@ -13,7 +13,8 @@ from scene_maker import water_dn, write_raster
 import chla_helpers as ch
 from chla_helpers.core.settings import Preprocessing
 from chla_helpers.demo import bay
-from chla_helpers.imagery.grids import Zones
+from chla_helpers.imagery import rasters
+from chla_helpers.imagery.grids import Grid, Zones
 from chla_helpers.maps import mapping
 
 
@@ -242,3 +243,16 @@ def test_parana_gives_an_eight_date_series(data, workspace):
     assert len(series) == 8 and series.estimate.notna().sum() >= 7
     measured = study.samples().groupby("date").value.mean()
     assert series.set_index("date").estimate.corr(measured, "spearman") > 0.7
+
+
+def test_a_stored_map_is_within_a_thousandth_and_keeps_its_flags(tmp_path):
+    values = 10 ** np.random.default_rng(0).uniform(-3, 4, (600, 600)).astype("f4")
+    values[0], flags = np.nan, np.arange(600 * 600).reshape(600, 600) % 2**14
+    grid = Grid("EPSG:32650", rasterio.Affine.scale(10, -10), 600, 600)
+
+    def read(window):
+        return {"estimate": values[window.toslices()], "flags": flags[window.toslices()]}
+
+    stored = ch.open_map(rasters.write_raster(tmp_path / "m.tif", grid, read, dict))
+    np.testing.assert_allclose(stored.estimate, values, rtol=1e-3)
+    np.testing.assert_array_equal(stored["flags"], flags)

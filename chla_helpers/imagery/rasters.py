@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,16 +35,16 @@ def write_raster(
 ) -> Path:
     """One named float32 band for each layer that `read` gives. `tags` is called last."""
     windows = grid.windows(BLOCK)
-    with (
-        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES),
-        atomic(path) as scratch,
-        TemporaryDirectory() as folder,  # the draft is large, and `path` may be on Drive
-    ):
+    settings = rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, ZSTD_LEVEL_OVERVIEW=1)
+    with settings, atomic(path) as scratch:
         blocks = in_threads(read, windows, "Mapping", workers)
-        first, draft = next(blocks), Path(folder, "draft.tif")
+        first, draft = next(blocks), scratch.with_name(f"draft-{scratch.name}")
         layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
+        layout["bigtiff"] = "if_safer"
         profile = {"dtype": "float32", "nodata": np.nan, "count": len(first), **grid._asdict()}
-        with rasterio.open(draft, "w", "GTiff", **profile, **layout) as file:
+        # A full tile's draft is slower to write uncompressed.
+        packing = {"compress": "zstd", "zstd_level": 1, "num_threads": "all_cpus"}
+        with rasterio.open(draft, "w", "GTiff", **profile, **layout, **packing) as file:
             file.descriptions = tuple(first)
             for window, layers in zip(windows, chain([first], blocks), strict=True):
                 file.write(np.stack([_stored(*layer) for layer in layers.items()]), window=window)
