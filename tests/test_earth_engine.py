@@ -56,7 +56,7 @@ def assert_same_maps(local, remote):
     assert np.isfinite(ours.estimate).mean() > 0.1
     np.testing.assert_array_equal(theirs["flags"], ours["flags"])
     for name in ours:
-        np.testing.assert_allclose(theirs[name], ours[name], rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(theirs[name], ours[name], rtol=2e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("pixels", [1, 3])

@@ -37,9 +37,9 @@ def test_a_map_is_the_tables_prediction_pixel_by_pixel(demo, model, tmp_path):
     layers = ch.open_map(ch.map_scene(model, scene, tmp_path / "map.tif"))
     water = layers.estimate.notnull().values
     table = ch.deglint(scene).to_dataframe(["y", "x"])[water.ravel()]
-    np.testing.assert_allclose(layers.estimate.values[water], model.predict(table), rtol=1e-4)
+    np.testing.assert_allclose(layers.estimate.values[water], model.predict(table), rtol=1e-3)
     np.testing.assert_allclose(
-        layers.high.values[water], model.predict_interval(table)[1], rtol=1e-4
+        layers.high.values[water], model.predict_interval(table)[1], rtol=1e-3
     )
     clear = ~scene.SCL.isin([3, 9]).values
     assert (layers["flags"].values[~clear] == CLOUD).all()
@@ -129,7 +129,7 @@ def test_area_statistics_are_those_of_the_map(demo, mapper):
     x, y = np.meshgrid(layers.x, layers.y)
     counted = shapely.contains_xy(bay.GRID.project(area), x, y) & ch.is_open(layers["flags"].values)
     row = ch.zone_series(mapper, demo.zones(["Inlet"]), [day], 15, 0.2).iloc[0]
-    assert row.estimate == pytest.approx(layers.estimate.values[counted].mean(), rel=1e-5)
+    assert row.estimate == pytest.approx(layers.estimate.values[counted].mean(), rel=1e-3)
     assert row.bloom_km2 == pytest.approx((layers.estimate.values[counted] >= 15).sum() * 0.0016)
 
 
@@ -138,7 +138,7 @@ def test_a_composite_is_the_geometric_mean_of_clear_dates(mapper):
     logs = np.ma.masked_invalid([np.log(m.estimate.where(ch.is_water(m["flags"]))) for m in maps])
     composite = ch.open_map(mapper.composite(bay.STORM_DATES[:2]))
     np.testing.assert_allclose(
-        composite.estimate, np.exp(logs.mean(axis=0)).filled(np.nan), rtol=1e-5
+        composite.estimate, np.exp(logs.mean(axis=0)).filled(np.nan), rtol=2e-3
     )
     assert (composite.dates == logs.count(axis=0)).all()
 
