@@ -130,7 +130,8 @@ def test_area_statistics_are_those_of_the_map(demo, mapper):
     counted = shapely.contains_xy(bay.GRID.project(area), x, y) & ch.is_open(layers["flags"].values)
     row = ch.zone_series(mapper, demo.zones(["Inlet"]), [day], 15, 0.2).iloc[0]
     assert row.estimate == pytest.approx(layers.estimate.values[counted].mean(), rel=1e-3)
-    assert row.bloom_km2 == pytest.approx((layers.estimate.values[counted] >= 15).sum() * 0.0016)
+    stored = layers.estimate.values[counted]  # rounded, so 15 itself may have been on either side
+    assert (stored > 15).sum() <= round(row.bloom_km2 / 0.0016) <= (stored >= 15).sum()
 
 
 def test_a_composite_is_the_geometric_mean_of_clear_dates(mapper):
