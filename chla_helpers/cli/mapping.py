@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
-import pandas as pd
 import rasterio
 import shapely
 import xarray as xr
@@ -197,7 +196,7 @@ def fetch_scene(
         scene = imagery.read(lambda scenes: dict(scenes(chosen)), grid)
         if not day:
             print(f"The latest clear view of the water is that of {chosen:%Y-%m-%d}.")
-        for item in imagery.skipped().itertuples():
-            if item.date >= pd.Timestamp(chosen) and not day:
+            skipped = imagery.skipped()
+            for item in skipped[skipped.date >= chosen].itertuples():
                 print(f"A scene of {item.date:%Y-%m-%d} had to be skipped, since {item.reason}.")
     return scene.assign_attrs(imagery.facts([chosen]))

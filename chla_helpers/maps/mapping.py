@@ -194,11 +194,9 @@ def map_scene(
 def write_style(path: Path) -> Path:
     """QGIS's own sidecar, with the colours of our figures. One that a user has saved is kept."""
     with rasterio.open(path) as file:
-        tags, thinned = file.tags(), file.read(1, out_shape=(100, 100))
-    limits = fixed_limits(tags["parameter"], tags["unit"])
-    low, high = limits or np.percentile(
-        thinned[thinned > 0] if (thinned > 0).any() else 1, [2, 99.5]
-    )
+        tags = file.tags()
+        limits = fixed_limits(tags["parameter"], tags["unit"])
+        low, high = limits or _usual_range(file.read(1, out_shape=(100, 100)))
     style = render(
         "maps/style.qml", values=np.geomspace(low, high, 6), is_fixed=bool(limits), **tags
     )
@@ -206,6 +204,10 @@ def write_style(path: Path) -> Path:
     if not sidecar.exists() or sidecar.read_bytes().startswith(style[:60].encode()):
         write_bytes(sidecar, style.encode())
     return path
+
+
+def _usual_range(values: np.ndarray) -> np.ndarray:
+    return np.percentile(values[values > 0] if (values > 0).any() else 1, [2, 99.5])
 
 
 def earlier_map(path: Path) -> dict[str, str]:

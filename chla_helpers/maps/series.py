@@ -227,7 +227,7 @@ def with_anomalies(series: pd.DataFrame) -> pd.DataFrame:
         months on either side of it, in other years.
     """
     dates = series.date.dt
-    rows = series[["kind", "zone"]].assign(year=dates.year, month=dates.month)
+    rows = series[ZONE].assign(year=dates.year, month=dates.month)
     seen = by_season(rows.assign(date=series.date, log=np.log(series.estimate)))
     # December belongs to the season of the January after it, and January to the December before.
     seen["year"] += ((seen.date.dt.month - seen.month) / 12).round().astype(int)
@@ -273,9 +273,7 @@ def changes(
     clear = set(series[series.status == CLEAR].set_index(["kind", "zone", "date"]).index)
     parts = []
     wanted: dict[tuple, list] = defaultdict(list)
-    for zone, rows in series.sort_values("date", kind="stable").groupby(
-        ["kind", "zone"], sort=False
-    ):
+    for zone, rows in series.sort_values("date", kind="stable").groupby(ZONE, sort=False):
         for pair in {*pairwise(rows.date), *pairwise(rows.date[rows.estimate.notna()])}:
             wanted[pair].append(zone)
     for (before, after), which in sorted(wanted.items()):

@@ -148,14 +148,14 @@ def bloom_risk(series: pd.DataFrame, *, today: date | None = None) -> pd.DataFra
     """
     if missing := {"threshold", "state", "reason"} - set(series):
         raise ChlaError(f"The series has no {min(missing)} column. Run zone_series again.")
-    now, place = pd.Timestamp(today or date.today()), ["kind", "zone"]
+    now = pd.Timestamp(today or date.today())
     # A stored series may lack the column.
     hidden = series.get("hidden", (series.state == CANNOT_TELL) & ~(series.clear_share > MOST))
     telling = series[~hidden & (series.date <= now)]
-    last = telling.sort_values("date").groupby(place).tail(1).set_index(place)
+    last = telling.sort_values("date").groupby(ZONE).tail(1).set_index(ZONE)
     uncovered = series.status.isin([OUTSIDE, NO_SCENE]).groupby([series.kind, series.zone]).all()
     why_unseen = uncovered.map({True: f"it is {OUTSIDE}", False: "most of it has never been seen"})
-    why_unseen.update(series[series.status == FAILED].set_index(place).reason)
+    why_unseen.update(series[series.status == FAILED].set_index(ZONE).reason)
     last = last.reindex(uncovered.index).fillna({"state": CANNOT_TELL, "reason": why_unseen})
     last = last.assign(
         risk=last.state,

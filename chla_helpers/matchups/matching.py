@@ -8,6 +8,7 @@ import shapely
 
 from ..core.errors import ChlaError
 from ..core.settings import Matching
+from ..field.samples import POSITION
 from ..field.values import KEPT, give_fate
 from ..imagery.grids import by_processing, footprints
 from ..spectra.bands import (
@@ -21,7 +22,6 @@ MATCHED_FATES = [MATCHED, MATCHED_BY_DATE, WILD]
 PIXEL = ["pixel_x", "pixel_y"]  # its centre, in the granule's coordinates
 OUTSIDE_WINDOW = "outside the window"
 BLOCKED = {CLOUD: "cloud", SCUM: FLAGS[SCUM], LAND: "land", NO_DATA: "outside the scene"}
-_POSITION = ["longitude", "latitude"]
 
 # Takes points (granule, longitude, latitude) and a window width. Gives each point's pixels.
 Sampler = Callable[[pd.DataFrame, int], pd.DataFrame]
@@ -42,7 +42,7 @@ def match(
     give_fate(ledger, missed & ledger.index.isin(in_window["sample"]), "sun too low")
     give_fate(ledger, missed & ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
     give_fate(ledger, missed & ~ledger.date.isin(granules.date), "no overpass")
-    points = pairs[["granule", *_POSITION]].drop_duplicates().reset_index(drop=True)
+    points = pairs[["granule", *POSITION]].drop_duplicates().reset_index(drop=True)
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
         found = pairs.merge(spectra, on=list(points))
@@ -52,7 +52,7 @@ def match(
         ]
         best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(
-            best.drop(columns=[*_POSITION, "exact", "same_day", "low_sun", "newness"])
+            best.drop(columns=[*POSITION, "exact", "same_day", "low_sun", "newness"])
         )
         for flag, words in BLOCKED.items():
             give_fate(ledger, ledger["flags"] == flag, words)
@@ -68,7 +68,7 @@ def match(
 def overpasses(samples: pd.DataFrame, granules: pd.DataFrame, window_hours: float) -> pd.DataFrame:
     """Each sample with the granules over it around its date. With no clock, gaps are whole days."""
     samples, reach = samples.sort_values("date"), pd.Timedelta(days=int(window_hours // 24) + 1)
-    points, boxes = shapely.points(samples[_POSITION].to_numpy()), footprints(granules)
+    points, boxes = shapely.points(samples[POSITION].to_numpy()), footprints(granules)
     found = []
     for day, tiles in granules.groupby("date").indices.items():
         first = samples.date.searchsorted(day - reach)
@@ -80,7 +80,7 @@ def overpasses(samples: pd.DataFrame, granules: pd.DataFrame, window_hours: floa
     granule = granules.iloc[tile].reset_index(drop=True)
     exact = sample.timed & granule.timed
     gap = (sample.time - granule.time).where(exact, sample.date - granule.date)
-    return sample[["sample", *_POSITION]].assign(
+    return sample[["sample", *POSITION]].assign(
         granule=granule.id,
         image_date=granule.date,
         gap_hours=gap / pd.Timedelta(hours=1),

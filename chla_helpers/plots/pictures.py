@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from ..imagery.grids import Grid
-from .maps import flag_legend, flag_picture, true_colour
+from .maps import KM_PER_DEGREE, flag_legend, flag_picture, true_colour
 from .style import colours_for, limits_of, log_norm
 
 DOTS = "radial-gradient(#fff 30%, #777 35%) 0 0 / 5px 5px"
@@ -80,4 +80,5 @@ def overview(shapes: pd.Series) -> dict[str, object]:
     places = np.column_stack([longitude * np.cos(np.radians(latitude.mean())), -latitude])
     side = max(np.ptp(places, axis=0).max(), 0.01)
     places = 100 * (places - places.min(axis=0)) / side
-    return {"places": places.round(1).tolist(), "height": places[:, 1].max(), "km": 111.2 * side}
+    km = KM_PER_DEGREE * side
+    return {"places": places.round(1).tolist(), "height": places[:, 1].max(), "km": km}
