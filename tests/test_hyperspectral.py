@@ -22,6 +22,12 @@ from chla_helpers.zhuhai.screening import correlation_method
 
 IMAGED = "2022-07-20T11:00:00+08:00"
 
+STAGES = pd.Series(np.repeat([8, 4, 2, 6], 8), list(ZHUHAI1))
+
+
+def demo_calibration():
+    return pd.read_csv(files.INPUTS / "zhuhai/calibration.csv", index_col="band")
+
 
 @pytest.fixture(scope="module")
 def delivery(demo):
@@ -46,7 +52,7 @@ def folder(delivery, tmp_path):
 
 def opened(folder, table=None, time=IMAGED, **csv_options):
     path = folder.parent / "table.csv"
-    (files.calibration() if table is None else table).to_csv(path, **csv_options)
+    (demo_calibration() if table is None else table).to_csv(path, **csv_options)
     return read_delivery(folder, path, time=time)
 
 
@@ -69,7 +75,7 @@ def test_radiance_is_gain_times_dn_over_stages_plus_offset():
 
 def test_each_band_takes_its_own_stages_from_the_metadata(folder):
     metadata_of(folder).write_text(stages_xml("8,5," + "4," * 29 + "2"))
-    bands = opened(folder, files.calibration().assign(gain=0.04, offset=1.0)).bands
+    bands = opened(folder, demo_calibration().assign(gain=0.04, offset=1.0)).bands
     found = radiance(1000, bands)
     assert list(found[["B1", "B2", "B3", "B32"]]) == pytest.approx([6, 9, 11, 21])
 
@@ -82,17 +88,17 @@ def test_metadata_with_chinese_text_is_read(folder, delivery, encoding):
 
 
 def test_a_table_of_the_papers_a_is_refused_until_it_is_converted(folder, delivery):
-    table = files.calibration()
+    table = demo_calibration()
     a = 60 + table.wavelength / 10
     with pytest.raises(ch.ChlaError, match=r"table.csv, B1 .* as delivered \(stages / a\)"):
         opened(folder, table.assign(gain=a))
-    assert_same_calibration(opened(folder, table.assign(gain=files.STAGES / a)), delivery)
+    assert_same_calibration(opened(folder, table.assign(gain=STAGES / a)), delivery)
 
 
 @pytest.mark.parametrize(
     ("column", "factor", "advice"),
     [
-        ("gain", 1 / files.STAGES, "B1 .* already divided by the stages"),
+        ("gain", 1 / STAGES, "B1 .* already divided by the stages"),
         ("irradiance", 0.001, "B1 .* irradiance in W/m²/µm"),
         ("irradiance", 10, "B1 .* irradiance in W/m²/µm"),
         ("offset", np.r_[np.ones(31), 1000], "B32 .* offsets as delivered"),
@@ -101,7 +107,7 @@ def test_a_table_of_the_papers_a_is_refused_until_it_is_converted(folder, delive
 def test_impossible_reflectance_is_refused_until_the_column_is_right(
     folder, delivery, column, factor, advice
 ):
-    table = files.calibration()
+    table = demo_calibration()
     with pytest.raises(ch.ChlaError, match=advice):
         opened(folder, table.assign(**{column: table[column] * factor}))
     assert_same_calibration(opened(folder, table), delivery)
@@ -120,25 +126,25 @@ def test_a_gap_at_the_centre_does_not_skip_the_check(folder):
     dn[30:] = 0
     tifffile.imwrite(path, dn)
     with pytest.raises(ch.ChlaError, match="B1 has a top-of-atmosphere"):
-        opened(folder, files.calibration().assign(gain=100))
+        opened(folder, demo_calibration().assign(gain=100))
     tifffile.imwrite(path, dn * 0)
     with pytest.raises(ch.ChlaError, match=r"B01\.tif holds no data"):
         opened(folder)
 
 
 def test_stages_that_contradict_the_metadata_are_refused_until_removed(folder, delivery):
-    table = files.calibration().assign(stages=1)
+    table = demo_calibration().assign(stages=1)
     with pytest.raises(ch.ChlaError, match=r"B1 1 TDI stages.* states 8\. Remove the stages"):
         opened(folder, table)
     assert_same_calibration(opened(folder, table.drop(columns="stages")), delivery)
-    assert_same_calibration(opened(folder, table.assign(stages=files.STAGES)), delivery)
+    assert_same_calibration(opened(folder, table.assign(stages=STAGES)), delivery)
 
 
 def test_missing_stages_are_asked_for(folder, delivery, tmp_path):
     metadata = shutil.move(metadata_of(folder), tmp_path)
     with pytest.raises(ch.ChlaError, match=r"Copy that file .* or add a stages column"):
         opened(folder)
-    table = files.calibration().assign(stages=files.STAGES)
+    table = demo_calibration().assign(stages=STAGES)
     assert_same_calibration(opened(folder, table), delivery)
     shutil.copy(metadata, folder)
     assert_same_calibration(opened(folder), delivery)
@@ -152,7 +158,7 @@ def test_unreadable_stages_are_refused_until_replaced(folder, delivery, text):
     with pytest.raises(ch.ChlaError, match="Download it again, or move it out"):
         opened(folder)
     metadata_of(folder).unlink()
-    table = files.calibration().assign(stages=files.STAGES)
+    table = demo_calibration().assign(stages=STAGES)
     assert_same_calibration(opened(folder, table), delivery)
     shutil.copy(metadata_of(delivery.files["B1"].parent), folder)
     assert_same_calibration(opened(folder), delivery)
@@ -168,7 +174,7 @@ def test_several_metadata_files_must_agree(folder, delivery):
 
 
 def test_a_tables_faults_get_advice_that_needs_no_setting(folder, delivery):
-    table = files.calibration()
+    table = demo_calibration()
     with pytest.raises(ch.ChlaError, match="Name its columns band, gain, offset, irradiance"):
         opened(folder, table.rename(columns={"gain": "k"}))
     with pytest.raises(ch.ChlaError, match="decimal point and no thousands separator"):
@@ -285,7 +291,7 @@ def test_without_6s_the_message_says_how_to_get_it(delivery, monkeypatch):
 
 
 def test_an_incomplete_delivery_or_calibration_is_named(delivery, folder):
-    table = files.calibration()
+    table = demo_calibration()
     numbered = table.rename(index=lambda band: band[1:])
     assert_same_calibration(opened(folder, numbered, sep=";", decimal=","), delivery)
     with pytest.raises(ch.ChlaError, match="check B9"):

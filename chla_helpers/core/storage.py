@@ -25,28 +25,19 @@ _SIDECARS = [".dbf", ".prj", ".cpg", ".hdr"]  # of shapefiles and ENVI rasters
 
 
 @contextmanager
-def write_errors(path: Path) -> Iterator[None]:
-    """Make the folder for `path`, and explain a failure to write there."""
+def atomic(path: str | Path) -> Iterator[Path]:
+    """A scratch path that replaces `path` only if the block finishes."""
+    path = Path(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        yield
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+            yield (scratch := Path(folder, path.name))
+            scratch.replace(path)
     except OSError as error:
         raise ChlaError(
             f"Could not write {path} ({error.strerror or error}). Check the free space and the "
             "permissions there; any earlier copy is untouched."
         ) from error
-
-
-@contextmanager
-def atomic(path: str | Path) -> Iterator[Path]:
-    """A scratch path that replaces `path` only if the block finishes."""
-    path = Path(path)
-    with (
-        write_errors(path),
-        tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder,
-    ):
-        yield Path(folder) / path.name
-        (Path(folder) / path.name).replace(path)
 
 
 def write_bytes(path: str | Path, content: bytes) -> Path:

@@ -102,23 +102,21 @@ def _band_rows(table: Table) -> pd.DataFrame:
             f"Name its columns {', '.join(_REQUIRED_COLUMNS)}."
         )
     names = table.text("band").map(lambda cell: band_name(cell) or band_name(f"B{cell}"))
-    columns = {"wavelength": names.map(ZHUHAI1)}
-    for role in ("gain", "offset", "irradiance", "wavelength", "stages"):
-        if role in table.roles:
-            columns[role] = _numbers(table, table.text(role))
-    bands = pd.DataFrame(columns).set_index(names.rename("band"))
+    stated = {role: _numbers(table, table.text(role)) for role in table.roles if role != "band"}
+    bands = pd.DataFrame({"wavelength": names.map(ZHUHAI1)} | stated).set_index(
+        names.rename("band")
+    )
     valid = (bands > 0).assign(offset=bands.offset.notna())
-    usable = valid.all(axis=1)
+    usable = bands[valid.all(axis=1)]
     for band in ZHUHAI1:
-        if list(bands.index[usable]).count(band) == 1:
-            continue
-        faulty = [role for role in valid if not valid[role][bands.index == band].all()]
-        cause = ""
-        if faulty:
-            wanted = "a plain number" if faulty[0] == "offset" else "a number above 0"
-            cause = f", whose {faulty[0]} must be {wanted}"
-        raise ChlaError(f"{table.name} needs one complete row for each band; check {band}{cause}.")
-    return bands[usable].loc[list(ZHUHAI1)].astype(float)
+        if list(usable.index).count(band) != 1:
+            faulty = valid.columns[~valid[bands.index == band].all()]
+            wanted = "a plain number" if "offset" in faulty[:1] else "a number above 0"
+            cause = f", whose {faulty[0]} must be {wanted}" if len(faulty) else ""
+            raise ChlaError(
+                f"{table.name} needs one complete row for each band; check {band}{cause}."
+            )
+    return usable.loc[list(ZHUHAI1)].astype(float)
 
 
 def _numbers(table: Table, cells: pd.Series) -> pd.Series:
@@ -132,19 +130,14 @@ def _numbers(table: Table, cells: pd.Series) -> pd.Series:
 
 
 def _delivered_stages(folder: Path) -> pd.Series | None:
-    stated = {
-        path.name: stages
-        for path in sorted(folder.iterdir())
-        if re.fullmatch(r"(?i)[^.].*_meta\.xml", path.name) and (stages := _stages_in(path))
-    }
-    if len(set(stated.values())) > 1:
+    files = [path for path in folder.iterdir() if re.fullmatch(r"(?i)[^.].*_meta\.xml", path.name)]
+    stated = set(map(_stages_in, files)) - {None}
+    if len(stated) > 1:
         raise ChlaError(
             f"The *_meta.xml files in {folder.name} state different TDIStages. "
             "Keep only the metadata of this delivery in its folder."
         )
-    if not stated:
-        return None
-    return pd.Series(next(iter(stated.values())), list(ZHUHAI1), dtype=float)
+    return pd.Series(stated.pop(), list(ZHUHAI1), float) if stated else None
 
 
 def _stages_in(path: Path) -> tuple[int, ...] | None:
@@ -181,7 +174,7 @@ class Delivery:
         own = [path for path in texts if band_name(path.stem) == band]
         shared = [path for path in texts if not band_name(path.stem)]
         if usable := own or shared:
-            return _read_rpcs(usable[0])
+            return read_rpcs(usable[0])
         with readable(self.files[band]), rasterio.open(self.files[band]) as file:
             if not file.rpcs:
                 raise ChlaError(f"{self.files[band].name} has no RPC file, such as name_rpc.txt.")
@@ -293,7 +286,7 @@ class Delivery:
         return path
 
 
-def _read_rpcs(path: Path) -> RPC:
+def read_rpcs(path: Path) -> RPC:
     found = re.findall(
         r"(?m)^\s*([A-Z_]+?)(?:_(\d+))?\s*[:=]\s*([-+.\dEe]+)", path.read_text("latin-1")
     )
@@ -394,7 +387,6 @@ def six_s(delivery: Delivery, aerosol_depth: float = 0.2) -> pd.DataFrame:
         model = Py6S.SixS(program)
         view = model.geometry = Py6S.Geometry.User()
         view.solar_z, view.solar_a = delivery.sun
-        view.view_z, view.view_a = 0, 0
         view.month, view.day = day.month, day.day
         model.atmos_profile = Py6S.AtmosProfile.FromLatitudeAndDate(centre.y, f"{day:%d %B %Y}")
         model.aero_profile = Py6S.AeroProfile.PredefinedType(Py6S.AeroProfile.Maritime)

@@ -85,19 +85,14 @@ def _unit_rows(values: np.ndarray, method: str) -> np.ndarray:
 
 
 def _candidates(X: pd.DataFrame) -> Iterator[tuple[list[str], np.ndarray]]:
-    names = list(X)
-    bands = X.to_numpy(float).T
+    names, bands = list(X), X.to_numpy(float).T
     yield names, bands
     yield [f"log({name})" for name in names], FORMS["log"](bands)
     for form, mirrored in PAIR_FORMS.items():
         for first, name in enumerate(names):
-            start = first + 1 if mirrored else 0
-            others = [n for n in range(start, len(names)) if n != first]
-            if others:
-                yield (
-                    [f"{form}({name},{names[n]})" for n in others],
-                    FORMS[form](bands[first], bands[others]),
-                )
+            if others := [n for n in range(first * mirrored, len(names)) if n != first]:
+                labels = [f"{form}({name},{names[n]})" for n in others]
+                yield labels, FORMS[form](bands[first], bands[others])
 
 
 def screen(
