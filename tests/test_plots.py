@@ -128,7 +128,7 @@ def test_station_map_places_colours_and_counts_each_station():
     assert list(dots.get_array()) == [1, 100]
     assert (dots.norm.vmin, dots.norm.vmax, dots.cmap.name) == (1, 300, "viridis")
     assert set(texts(ax.texts)) == {"North (3)", "South (7)", "Bay"}
-    assert "No coast" in ax.get_xlabel() and "1 station has no position" in ax.get_xlabel()
+    assert "No coast" in ax.get_xlabel() and "Stations with no position: 1." in ax.get_xlabel()
     assert ax.artists[0].txt_label.get_text().endswith(" km")
 
 

@@ -1,24 +1,24 @@
 """Figures of scores, of estimates through time, and of the stations."""
 
 import math
-import re
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 import shapely.plotting
 import textalloc
+from affine import Affine
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
-from rasterio.transform import from_bounds
 
 from ..core.errors import counted
 from ..evaluation.metrics import LABELS, SMALLEST_ESTIMATE, score
-from ..imagery.grids import Bounds, Grid
-from .maps import frame, outline
+from ..imagery.grids import Grid
+from .maps import frame, mark, outline
 from .style import (
     BLUE,
     GREY,
@@ -94,28 +94,33 @@ def measured_against_estimated(
     columns = min(columns, len(pairs))
     rows = math.ceil(len(pairs) / columns)
     width, height = (3.6, 4.3) if len(pairs) < 4 else (2.4, 3.05)
-    figure, axes = panels(rows, columns, width, height, sharex=True, sharey=True)
+    figure, axes = panels(rows, columns, width, height, len(pairs), sharex=True, sharey=True)
     measured_all = np.concatenate([measured for measured, _ in pairs.values()])
     low, high = measured_all.min(), measured_all.max()
     limits = (low / 2, high * 2) if log else (min(low, 0) - 0.1 * high, 1.15 * high)
+    summary = "MdSA {mdsa:.0f}%, log RMSE {log_rmse:.2f}" if log else "R² {r2:.2f}, RMSE {rmse:.3g}"
+    if len(pairs) == 1:
+        summary = "R² {r2:.2f}, RMSE {rmse:.3g}\nBias {sspb:+.0f}%, MdSA {mdsa:.0f}%"
     for ax, (name, (measured, estimated)) in zip(axes, pairs.items(), strict=False):
-        _scatter_within(ax, np.asarray(measured), np.asarray(estimated), limits)
-        scores = score(measured, estimated)
+        x, y = np.asarray(measured), np.asarray(estimated)
+        shown = y.clip(*limits)
+        ax.plot(limits, limits, color=GREY, linewidth=0.8)
+        ax.scatter(
+            x,
+            shown,
+            s=12,
+            c=np.where(shown == y, BLUE, RED),
+            alpha=0.55,
+            lw=0,
+            clip_on=False,
+            rasterized=True,
+        )
+        ax.set(xlim=limits, ylim=limits, aspect="equal")
         if log:
-            summary = f"MdSA {scores['mdsa']:.0f}%, log RMSE {scores['log_rmse']:.2f}"
             log_x_axis(ax)
             log_y_axis(ax)
-        else:
-            summary = f"R² {scores['r2']:.2f}, RMSE {scores['rmse']:.3g}"
-        if len(pairs) == 1:
-            summary = f"R² {scores['r2']:.2f}, RMSE {scores['rmse']:.3g}\n"
-            summary += f"Bias {scores['sspb']:+.0f}%, MdSA {scores['mdsa']:.0f}%"
-        equation = _fit_line(ax, np.asarray(measured), np.asarray(estimated), log)
-        ax.set_title(f"{name}, n = {np.size(measured)}\n{summary}\n{equation}", size=9)
-    for ax in axes[len(pairs) :]:
-        ax.remove()
-    for ax in axes[max(0, len(pairs) - columns) : len(pairs)]:
-        ax.tick_params(labelbottom=True)
+        title = [f"{name}, n = {x.size}", summary.format_map(score(x, y)), _fit_line(ax, x, y, log)]
+        ax.set_title("\n".join(title), size=9)
     figure.supxlabel(f"Measured {label}", size=10)
     figure.supylabel(f"Estimated {label}", size=10)
     return figure
@@ -125,31 +130,18 @@ def _fit_line(ax: Axes, x: np.ndarray, y: np.ndarray, log: bool) -> str:
     """Draw the least-squares line, which on log axes is a power law, and give its equation."""
     if np.ptp(x) == 0:
         return "No line fits"
+    scale = ax.xaxis.get_transform()
+    y = np.where(log & (y <= 0), SMALLEST_ESTIMATE, y)
+    slope, intercept = line = np.polyfit(scale.transform(x), scale.transform(y), 1)
     ends = np.array(ax.get_xlim())
-    if log:
-        positive = np.where(y <= 0, SMALLEST_ESTIMATE, y)
-        slope, intercept = np.polyfit(np.log10(x), np.log10(positive), 1)
-        line = 10**intercept * ends**slope
-        equation = f"log y = {slope:z.2f} log x {intercept:+.2f}"
-    else:
-        slope, intercept = np.polyfit(x, y, 1)
-        line = slope * ends + intercept
-        equation = f"y = {slope:z.2f}x {intercept:+.3g}"
-    ax.plot(ends, line, color=ORANGE, linewidth=1)
-    return re.sub(" ([+−])(?!.*x)", r" \1 ", equation.replace("-", "−"))
-
-
-def _scatter_within(
-    ax: Axes, measured: np.ndarray, estimated: np.ndarray, limits: tuple[float, float]
-) -> None:
-    """Points around the 1:1 line. Estimates beyond the axes sit on the edge, in red."""
-    ax.plot(limits, limits, color=GREY, linewidth=0.8)
-    shown = np.clip(estimated, *limits)
-    colours = np.where(shown == estimated, BLUE, RED)
-    ax.scatter(
-        measured, shown, s=12, c=colours, alpha=0.55, linewidth=0, clip_on=False, rasterized=True
+    ax.plot(
+        ends,
+        scale.inverted().transform(np.polyval(line, scale.transform(ends))),
+        color=ORANGE,
+        lw=1,
     )
-    ax.set(xlim=limits, ylim=limits, aspect="equal")
+    form = "log y = {:z.2f} log x {} {:.2f}" if log else "y = {:z.2f}x {} {:.3g}"
+    return form.format(slope, "-" if intercept < 0 else "+", abs(intercept)).replace("-", "−")
 
 
 @styled()
@@ -289,52 +281,34 @@ def timeline(
     -------
     matplotlib.figure.Figure
     """
-    zones = dict(list(series.groupby("zone", sort=False)))
-    rain_panels = 0 if rainfall is None else 1
-    columns = 3 if rainfall is None and len(zones) > 4 else 1
+    zones, has_rain = series.groupby("zone", sort=False), rainfall is not None
+    columns = 1 if has_rain or len(zones) <= 4 else 3
+    rows, height = has_rain + math.ceil(len(zones) / columns), 2.8 if len(zones) == 1 else 1.9
     figure, axes = panels(
-        rows=rain_panels + math.ceil(len(zones) / columns),
-        columns=columns,
-        width=9.5 / columns + 0.3 * columns,
-        height=2.8 if len(zones) == 1 else 1.9,
-        sharex=True,
+        rows, columns, 9.5 / columns + 0.3 * columns, height, has_rain + len(zones), sharex=True
     )
-    zone_axes = axes[rain_panels:]
-    margin = pd.Timedelta(days=6) + (series.date.max() - series.date.min()) / 50
+    margin = pd.Timedelta(days=6) + np.ptp(series.date) / 50
     first, last = series.date.min() - margin, series.date.max() + margin
     if rainfall is not None:
-        rain = rainfall[first:last]
-        axes[0].bar(rain.index, rain, color=GREY)
-        axes[0].set_ylabel("Rain (mm/day)")
-    for ax, (name, rows) in zip(zone_axes, zones.items(), strict=False):
-        taken = samples.get(name, pd.DataFrame())
-        if len(taken):
-            taken = taken[taken.date.between(first, last)]
-            ax.plot(
-                taken.date,
-                taken.value,
-                ".",
-                color=ORANGE,
-                markersize=5,
-                label="Field samples" if len(taken) else None,
-                rasterized=True,
-            )
-        _draw_estimates(ax, rows)
+        rain, ax = rainfall[first:last], axes.pop(0)
+        ax.bar(rain.index, rain, color=GREY)
+        ax.set_ylabel("Rain (mm/day)")
+    key: dict[str, Artist] = {}
+    for ax, (name, own) in zip(axes, zones, strict=False):
+        if name in samples:
+            taken = samples[name].set_index("date").value.sort_index()[first:last]
+            _mark(ax, taken, ".", "Field samples", color=ORANGE, markersize=5, rasterized=True)
+        _draw_estimates(ax, own.set_index("date"))
         if threshold:
             ax.axhline(threshold, color=RED, linestyle="--", linewidth=0.8, label="Threshold")
         ax.set_title(name, loc="left")
         ax.set(xlim=(first, last), ylabel=label if columns == 1 else None)
-        if rows.estimate.notna().any() or len(taken) or threshold:
+        if ax.dataLim.ymax > 0:
             log_y_axis(ax)
-    for ax in zone_axes[len(zones) :]:
-        ax.set_axis_off()
+        key.update(zip(*reversed(ax.get_legend_handles_labels()), strict=True))
     if columns > 1:
         figure.supylabel(label, size=10)
-    key: dict[str, Artist] = {}
-    for ax in axes:
-        handles, texts = ax.get_legend_handles_labels()
-        key.update(zip(texts, handles, strict=True))
-    figure.legend(key.values(), key.keys(), loc="outside lower center", ncols=4)
+    figure.legend(key.values(), key, loc="outside lower center", ncols=4)
     return figure
 
 
@@ -342,39 +316,33 @@ def _draw_estimates(ax: Axes, rows: pd.DataFrame) -> None:
     clear = rows.dropna(subset="estimate")
     # An interval may reach zero, which a log axis cannot show.
     below = clear.estimate - clear.low.clip(lower=clear.estimate / 20)
-    above = clear.high - clear.estimate
+    errors = [below, clear.high - clear.estimate] if clear.high.count() else None
+    label = "Estimate, with 90% interval"
     ax.errorbar(
-        clear.date,
+        clear.index,
         clear.estimate,
-        yerr=[below, above] if clear.high.notna().any() else None,
+        errors,
         fmt="o",
         color=BLUE,
-        markersize=5,
+        ms=5,
+        lw=0.8,
         zorder=1,
-        elinewidth=0.8,
-        label="Estimate, with 90% interval",
+        label=label,
     )
-    if "with_climatology" in clear and clear.with_climatology.notna().any():
-        label = "With the station's climatology"
-        ax.plot(clear.date, clear.with_climatology, "_", color="black", label=label)
-    if "norm" in rows and len(usual := rows.dropna(subset="norm")):
-        ax.plot(
-            usual.date, usual.norm, color="0.8", linewidth=3, zorder=0, label="Usual for the season"
-        )
-    under_scum = rows.get("lower_bound", pd.Series(False, rows.index))
-    if under_scum.any():
-        top, label = [0.95] * under_scum.sum(), "Scum, so the mean is too low"
-        on_top = ax.get_xaxis_transform()
-        ax.plot(rows.date[under_scum], top, "^", color=RED, transform=on_top, label=label)
-    gaps = rows.date[rows.estimate.isna()]
-    ax.plot(
-        gaps,
-        [0.04] * len(gaps),
-        "x",
-        color=GREY,
-        transform=ax.get_xaxis_transform(),
-        label="No scene, or too few clear pixels" if len(gaps) else None,
-    )
+    more = rows.reindex(columns=["with_climatology", "norm", "lower_bound"])
+    _mark(ax, more.with_climatology, "k_", "With the station's climatology")
+    _mark(ax, more.norm, "-", "Usual for the season", color="0.8", linewidth=3, zorder=0)
+    edge = ax.get_xaxis_transform()
+    scum = pd.Series(0.95, rows.index[more.lower_bound.eq(True)])
+    _mark(ax, scum, "^", "Scum, so the mean is too low", color=RED, transform=edge)
+    gaps = pd.Series(0.04, rows.index[rows.estimate.isna()])
+    _mark(ax, gaps, "x", "No scene, or too few clear pixels", color=GREY, transform=edge)
+
+
+def _mark(ax: Axes, values: pd.Series, marker: str, label: str, **style: Any) -> None:
+    """What has no values stays out of the legend."""
+    if values.count():
+        ax.plot(values.dropna(), marker, label=label, **style)
 
 
 @styled()
@@ -403,71 +371,64 @@ def station_map(
     """
     areas, water = areas or {}, water or {}
     placed = stations.dropna(subset=["longitude", "latitude", "mean", "samples"])
-    points = shapely.points(placed[["longitude", "latitude"]].to_numpy(float))
-    west, south, east, north = bounds = _view(points, areas, water)
-    ratio = (north - south) / (east - west) / np.cos(np.radians((south + north) / 2))
+    view = _view(placed, [*areas.values(), *water.values()])
+    ratio = view.height / view.width / np.cos(np.radians(view.centre[1]))
     few = len(placed) <= FEW_STATIONS
     width = (7 if few else 10.5) / max(1, ratio)
     figure, (ax,) = panels(1, 1, width + 1.5, width * ratio + 0.8, layout="compressed")
-    view = Grid("EPSG:4326", from_bounds(*bounds, 2, 2), 2, 2).dataset({}, {})
     for shape in water.values():
         ax.set_facecolor(GROUND)
         # normalize() winds islands the other way round, so that they stay unfilled.
-        patch = shapely.plotting.patch_from_polygon(shape.normalize())
-        ax.add_patch(patch).set(facecolor=WATER, edgecolor=SHORE, linewidth=0.5)
-    outline(ax, view, areas)
-    dots = ax.scatter(
-        placed.longitude,
-        placed.latitude,
+        patch = shapely.plotting.patch_from_polygon(shape.normalize(), fc=WATER, ec=SHORE, lw=0.5)
+        ax.add_patch(patch)
+    scene = view.dataset({}, {})
+    outline(ax, scene, areas)
+    colours = {"c": placed["mean"], "norm": log_norm(placed["mean"], label=label)}
+    dots = mark(
+        ax,
+        scene,
+        placed,
         s=70 if few else 30,
-        c=placed["mean"],
-        norm=log_norm(placed["mean"], label=label),
         cmap=colours_for(label),
-        edgecolor="#333333",
-        linewidth=0.5,
-        zorder=3,
+        edgecolor="0.2",
+        lw=0.5,
+        **colours,
     )
-    frame(ax, view)
+    frame(ax, scene)
     log_colorbar(figure, dots, ax, f"Mean {label}", aspect=30, pad=0.02)
     totals = f"{counted(len(placed), 'station')}, {counted(int(placed.samples.sum()), 'sample')}"
     ax.set_title(totals, loc="left")
-    ax.set_xlabel("\n".join(_notes(placed, len(stations) - len(placed), water)), size=8)
-    if 0 < len(placed) <= MOST_LABELS:
+    is_named, unplaced = 0 < len(placed) <= MOST_LABELS, len(stations) - len(placed)
+    notes = {
+        f"Blue is {min(water)}." if water else NO_COAST: True,
+        "Brackets count the samples, where a station has more than one.": is_named
+        and placed.samples.max() > 1,
+        "Names that no installed font can draw are left out.": not can_draw(
+            "".join(map(str, placed.index))
+        ),
+        f"Stations with no position: {unplaced}.": unplaced,
+    }
+    ax.set_xlabel("\n".join(filter(notes.get, notes)), size=8)
+    if is_named:
         figure.draw_without_rendering()  # names are placed on the finished layout
         _name_stations(ax, placed, size=8 if few else 7)
     return figure
 
 
-def _view(
-    points: np.ndarray, areas: Mapping[str, shapely.Geometry], water: Mapping[str, shapely.Geometry]
-) -> Bounds:
+def _view(placed: pd.DataFrame, shapes: list[shapely.Geometry]) -> Grid:
     """All the shapes, with room for names around the points, and never a thin strip."""
-    shapes = [*areas.values(), *water.values()]
-    if not len(points) and not shapes:
-        return -180, -90, 180, 90
-    west, south, east, north = shapely.total_bounds([*points, *shapes])
-    side = max(east - west, north - south, 0.01)
-    least = shapely.Point((west + east) / 2, (south + north) / 2).buffer(side / 4)
-    for shape in water.values():  # a margin beyond the scenes would pass for land
-        points = points[~shapely.within(points, shape.envelope)]
-    room = shapely.buffer(points, side / 16, quad_segs=1)
-    west, south, east, north = shapely.total_bounds([*shapes, *room, least])
-    return max(west, -180), max(south, -90), min(east, 180), min(north, 90)
-
-
-def _notes(placed: pd.DataFrame, unplaced: int, water: Mapping[str, shapely.Geometry]) -> list[str]:
-    notes = [f"Blue is {name}." for name in water] or [NO_COAST]
-    if len(placed) > MOST_LABELS:
-        notes.append("There are too many stations to name.")
-    elif (placed.samples > 1).any():
-        notes.append("Brackets count the samples, where a station has more than one.")
-    if len(placed) <= MOST_LABELS and not can_draw("".join(placed.index.astype(str))):
-        notes.append("Names that no installed font can draw are left out.")
-    if unplaced:
-        notes.append(
-            f"{counted(unplaced, 'station')} {'has' if unplaced == 1 else 'have'} no position."
-        )
-    return notes
+    points = shapely.multipoints(placed[["longitude", "latitude"]].to_numpy(float))
+    whole = shapely.GeometryCollection([points, *shapes]).envelope or shapely.box(
+        -170, -60, 170, 70
+    )
+    side = max(whole.length / 3, 0.01)
+    # Beyond the scenes, a margin would pass for land.
+    room = points.difference(shapely.GeometryCollection(shapes).envelope).buffer(side / 16)
+    bounds = shapely.total_bounds([whole, room, whole.centroid.buffer(side / 4)])
+    step = whole.length / 1000 or 1e-5
+    return Grid("EPSG:4326", Affine.scale(step, -step), 0, 0).over(
+        shapely.box(*bounds.clip([-180, -90] * 2, [180, 90] * 2))
+    )
 
 
 def _name_stations(ax: Axes, placed: pd.DataFrame, size: int) -> None:

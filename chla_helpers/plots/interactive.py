@@ -117,12 +117,10 @@ def dates_map(
     mapper: Mapper, days: Sequence[Day], outline: shapely.Geometry | None, measured: ArrayLike
 ) -> geemap.Map:
     """Estimates as a layer for each date, on Chl-a's scale or one that spans `measured`."""
-    imagery, card = mapper.imagery, mapper.model.card_
-    lowest, highest = limits_of(
-        log_norm(measured, (1, 99.5), label=f"{card.parameter} ({card.unit})")
-    )
+    imagery, label = mapper.imagery, mapper.imagery.study.label
+    lowest, highest = limits_of(log_norm(measured, (1, 99.5), label=label))
     values = map(rounded, np.geomspace(lowest, highest, SHADES))
-    ramp = map(to_hex, colours_for(card.parameter)(np.linspace(0, 1, SHADES)))
+    ramp = map(to_hex, colours_for(label)(np.linspace(0, 1, SHADES)))
     # Doubtful water, scum and cloud take colours past the scale: left blank, a bloom's core would
     # vanish, or another date would show through.
     legend = dict(zip(values, ramp, strict=True)) | _OFF_SCALE
@@ -144,7 +142,7 @@ def dates_map(
     view = layer_map(
         imagery, list(map(layer, days)), "The verdict is under the printed maps.", outline
     )
-    view.add_legend(f"{card.parameter} ({card.unit})", legend, position="topleft")
+    view.add_legend(label, legend, position="topleft")
     return view
 
 

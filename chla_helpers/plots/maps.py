@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import rasterio.plot
 import rasterio.warp
 import shapely
 import xarray as xr
@@ -16,8 +17,8 @@ from matplotlib import patheffects, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm, Colormap, LogNorm, Normalize, to_rgba
+from matplotlib.collections import PathCollection
+from matplotlib.colors import CenteredNorm, Colormap, LogNorm, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
@@ -27,7 +28,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from ..core.errors import ChlaError, listed
-from ..imagery.grids import Bounds, Grid
+from ..imagery.grids import Grid
 from ..models.fitted_network import chance_of
 from ..spectra import flags as flag
 from ..spectra.bands import sensor_of
@@ -73,11 +74,10 @@ CONTOUR = "#ff5fd7"  # on neither scale, and no flag's colour
 
 def draw(ax: Axes, scene: xr.Dataset, picture: ArrayLike, **options: Any) -> AxesImage:
     grid = Grid.of(scene)
-    left, top = grid.transform * (0, 0)
-    right, bottom = grid.transform * (grid.width, grid.height)
+    extent = rasterio.plot.plotting_extent(np.empty(grid.shape), grid.transform)
     if ax.get_aspect() != "auto":  # `frame` has set it
         options["aspect"] = ax.get_aspect()
-    return ax.imshow(picture, extent=(left, right, bottom, top), interpolation="nearest", **options)
+    return ax.imshow(picture, extent=extent, interpolation="nearest", **options)
 
 
 def flag_picture(flags: np.ndarray) -> np.ndarray:
@@ -118,7 +118,7 @@ def frame(ax: Axes, scene: xr.Dataset, latitudes: bool = True) -> None:
     narrowing = np.cos(np.radians((south + north) / 2))
     width_km = (east - west) * KM_PER_DEGREE * narrowing
     if north - south < MOST_DEGREES_WITH_SCALE:  # no one scale holds for a whole continent
-        _scale_bar(ax, grid.bounds, width_km)
+        _scale_bar(ax, right - left, width_km)
     ax.spines[:].set_visible(True)
     ax.set(xlim=(left, right), ylim=(bottom, top))
     if rasterio.CRS.from_user_input(grid.crs).is_geographic:
@@ -135,24 +135,15 @@ def _degree_ticks(
     axis.set_ticks(np.interp(ticks, degrees, places), labels, size=7)
 
 
-def _scale_bar(ax: Axes, bounds: Bounds, width_km: float) -> None:
-    left, bottom, right, top = bounds
+def _scale_bar(ax: Axes, width: float, width_km: float) -> None:
     km = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(0, width_km * 0.6)[1]
-    size = km / width_km * (right - left)
-    bar = AnchoredSizeBar(
-        ax.transData,
-        size,
-        f"{km:g} km",
-        "lower left",
-        pad=0.25,
-        size_vertical=(top - bottom) / 120,
-        fontproperties={"size": 7},
-    )
+    looks = {"pad": 0.25, "size_vertical": width / 150, "fontproperties": {"size": 7}}
+    bar = AnchoredSizeBar(ax.transData, km / width_km * width, f"{km:g} km", "lower left", **looks)
     bar.patch.set(alpha=0.7, linewidth=0)
     ax.add_artist(bar)
 
 
-def mark(ax: Axes, scene: xr.Dataset, points: pd.DataFrame, **style: Any) -> Artist:
+def mark(ax: Axes, scene: xr.Dataset, points: pd.DataFrame, **style: Any) -> PathCollection:
     x, y = rasterio.warp.transform(
         "EPSG:4326", Grid.of(scene).crs, list(points.longitude), list(points.latitude)
     )
@@ -246,82 +237,92 @@ def map_grid(
     matplotlib.figure.Figure
         Its resolution is set when it is saved, and its detail by `open_map`'s `longest_side`.
     """
-    samples = samples or {}
-    sightings = sightings or {}
     real = [m for m in maps.values() if not isinstance(m, str) and "estimate" in m]
-    columns = min(columns, len(maps))
-    width = width or {1: 6.5, 2: 4.6}.get(columns, 11.5 / columns)
-    ratio = max(map(shape_ratio, real), default=0.7)
-    rows = math.ceil(len(maps) / columns)
-    height = (width - 0.4) * ratio + 0.45 + 0.9 / rows  # the last term is the legend's room
-    figure, axes = panels(rows, columns, width + 0.9 / columns, height)
-    if rows == 1:  # this fits the colour bar to the maps, but would crowd rows of unlike shapes
-        figure.set_layout_engine("compressed")
-    samples = {title: taken for title, taken in samples.items() if len(taken)}
-    norm = shared_scale(real, samples, limits)
-    lowest, _ = limits_of(norm)
-    colours = ScalarMappable(norm, colours_for(real[0].attrs["parameter"] if real else "", cmap))
-    if chance:
-        if not (threshold and all("low" in layers for layers in real)):
-            raise ChlaError("A map of chances needs a threshold, and a model with intervals.")
-        colours = ScalarMappable(Normalize(0, 100), colours_for("", cmap or "RdPu"))
+    taken = {title: rows for title, rows in (samples or {}).items() if len(rows)}
+    figure, axes = _framed_panels(maps, columns, width, letters, areas or {})
+    norm, tags = shared_scale(real, taken, limits), real[0].attrs if real else {}
+    scale: dict = {"norm": norm, "cmap": colours_for(tags.get("parameter", ""), cmap)}
+    if chance and not (threshold and all("low" in layers for layers in real)):
+        raise ChlaError("A map of chances needs a threshold, and a model with intervals.")
     markers: dict[str, Artist] = {}
-    for number, (ax, (title, layers)) in enumerate(zip(axes, maps.items(), strict=False)):
-        ax.set_title(
-            f"({ascii_lowercase[number % 26] * (number // 26 + 1)}) {title}" if letters else title,
-            size=9,
-        )
+    for ax, (title, layers) in zip(axes, maps.items(), strict=False):
         if isinstance(layers, str):
-            ax.text(0.5, 0.5, layers.capitalize(), ha="center", size=8, transform=ax.transAxes)
-            ax.set(frame_on=False, xticks=[], yticks=[], box_aspect=ratio)
             continue
-        outline(ax, layers, areas or {})
-        frame(ax, layers, latitudes=number % columns == 0)
         if "estimate" not in layers:
             draw(ax, layers, true_colour(layers))
             continue
-        values = np.maximum(layers.estimate, lowest)
         if chance and threshold:
-            values = 100 * chance_of(
-                threshold, *layers[["estimate", "low", "high"]].to_array().values
-            )
-        draw(ax, layers, values, norm=colours.norm, cmap=colours.cmap)
+            percent = 100 * chance_of(threshold, layers.estimate, layers.low, layers.high)
+            picture = draw(ax, layers, percent, clim=(0, 100), cmap=colours_for("", cmap or "RdPu"))
+        else:
+            picture = draw(ax, layers, layers.estimate.clip(norm.vmin), **scale)
+            if threshold and _contour(ax, layers, threshold):
+                label = f"{threshold:g} {layers.unit} contour"
+                markers["threshold"] = Line2D([], [], color=CONTOUR, linewidth=1, label=label)
         draw(ax, layers, flag_picture(layers["flags"].values))
-        if threshold and not chance and _contour(ax, layers, threshold):
-            label = f"{threshold:g} {layers.unit} contour"
-            markers["threshold"] = Line2D([], [], color=CONTOUR, linewidth=1, label=label)
-        if len(taken := samples.get(title, pd.DataFrame())):
-            scale = {"c": taken.value, "norm": norm, "cmap": colours.cmap}
-            markers["samples"] = mark(ax, layers, taken, s=45, label="Field sample", **scale)
-        if len(seen := sightings.get(title, pd.DataFrame())):
-            star = {"marker": "*", "color": RED, "s": 200}
-            markers["sightings"] = mark(ax, layers, seen, label="Bloom sighting", **star)
-    for ax in axes[len(maps) :]:
-        ax.set_axis_off()
+        if title in taken:
+            dots = {"c": taken[title].value, "s": 45, "label": "Field sample"}
+            markers["samples"] = mark(ax, layers, taken[title], **dots, **scale)
+        if sightings and len(seen := sightings.get(title, pd.DataFrame())):
+            star = {"marker": "*", "color": RED, "s": 200, "label": "Bloom sighting"}
+            markers["sightings"] = mark(ax, layers, seen, **star)
     if real:
-        tags = real[0].attrs
+        rows, columns = axes[0].get_gridspec().get_geometry()  # type: ignore[union-attr]
         bar: dict = {"shrink": min(1, 1.6 / rows), "aspect": 25, "pad": 0.03 / columns}
         if chance:
             label = f"Chance of {threshold:g} {tags['unit']} or more (%)"
-            figure.colorbar(colours, ax=axes, label=label, **bar)
+            figure.colorbar(picture, ax=axes, label=label, **bar)
         else:
-            label = f"{tags['parameter']} ({tags['unit']})"
-            key = log_colorbar(figure, colours, axes, label, extend="both", **bar).ax
+            key = log_colorbar(figure, picture, axes, label_in(real[0]), extend="both", **bar).ax
             if mark_at := threshold or default_threshold(tags["parameter"], tags["unit"]):
                 key.axhline(mark_at, color=CONTOUR, linewidth=2)
-        _add_legend(figure, real, list(markers.values()), verdict)
+        _add_legend(figure, real, [*markers.values()], verdict)
     return figure
+
+
+def _framed_panels(
+    maps: Mapping[str, xr.Dataset | str],
+    columns: int,
+    width: float | None,
+    letters: bool,
+    areas: Mapping[str, shapely.Geometry],
+) -> tuple[Figure, list[Axes]]:
+    """Each with its title, and its degrees and areas or the text that stands in a map's place."""
+    columns = min(columns, len(maps))
+    rows, width = (
+        math.ceil(len(maps) / columns),
+        width or {1: 6.5, 2: 4.6}.get(columns, 11.5 / columns),
+    )
+    ratio = max((shape_ratio(m) for m in maps.values() if not isinstance(m, str)), default=0.7)
+    height = (width - 0.4) * ratio + 0.45 + 0.9 / rows  # the last term is the legend's room
+    # "compressed" fits the colour bar to the maps, but would crowd rows of unlike shapes.
+    layout = "compressed" if rows == 1 else "constrained"
+    figure, axes = panels(rows, columns, width + 0.9 / columns, height, len(maps), layout=layout)
+    for number, (ax, (title, layers)) in enumerate(zip(axes, maps.items(), strict=True)):
+        letter = ascii_lowercase[number % 26] * (number // 26 + 1)
+        ax.set_title(f"({letter}) {title}" if letters else title, size=9)
+        if isinstance(layers, str):
+            ax.text(0.5, 0.5, layers.capitalize(), ha="center", size=8)
+            ax.set(frame_on=False, xticks=[], yticks=[], box_aspect=ratio)
+        else:
+            outline(ax, layers, areas)
+            frame(ax, layers, latitudes=number % columns == 0)
+    return figure, axes
+
+
+def label_in(layers: xr.Dataset) -> str:
+    return f"{layers.parameter} ({layers.unit})"
 
 
 def shared_scale(
     maps: list[xr.Dataset], samples: Mapping[str, pd.DataFrame], limits: Limits
 ) -> LogNorm:
     """Stretched, it spans every sample, and nearly all the water: the open, if that is most."""
-    label = f"{maps[0].parameter} ({maps[0].unit})" if maps else ""
+    label = label_in(maps[0]) if maps else ""
     usable = [m.estimate.values[is_open(m["flags"].values)] for m in maps]
     if 2 * sum(map(len, usable)) < sum(m.estimate.count() for m in maps):
         usable = [m.estimate.values.ravel() for m in maps]
-    mapped = log_norm(np.concatenate(usable) if usable else [], (2, 99.5))
+    mapped = log_norm(np.concatenate([[], *usable]), (2, 99.5))
     measured = [taken.value for taken in samples.values()]
     return log_norm(np.concatenate([limits_of(mapped), *measured]), limits=limits, label=label)
 
@@ -350,8 +351,8 @@ def _add_legend(
     if doubtful and len(maps) > 1:
         dates = listed(sorted({m.attrs["date"][:10] for m in doubtful}))
         verdict = f"On {len(doubtful)} of these maps ({dates}): {verdict}"
-    label_of(figure)["simulated"] = any("SIMULATED" in m.attrs for m in maps)
-    label_of(figure)["verdict"] = "" if with_verdict else verdict
+    simulated = any("SIMULATED" in m.attrs for m in maps)
+    label_of(figure).update(simulated=simulated, verdict="" if with_verdict else verdict)
     figure.legend(
         handles=flag_legend([m["flags"].values for m in maps]) + markers,
         title=textwrap.fill(verdict, int(15 * width)) if with_verdict else None,
@@ -396,11 +397,14 @@ def change_map(
         raise ChlaError(f"A change map's limit is a factor above 1, such as 4, not {limit!r}.")
     figure, (ax,) = panels(1, 1, 7, 5.4 * shape_ratio(before) + 0.9, layout="compressed")
     flags_before, flags_after = before["flags"].values, after["flags"].values
-    earlier, later = (each.estimate.where(each.estimate > 0).values for each in (before, after))
-    doublings = np.log2(later / earlier)
-    both = is_water(flags_before) & is_water(flags_after) & ~np.isnan(doublings)
-    doublings[~both] = np.nan
-    usual = max(1, math.ceil(np.percentile(abs(doublings[both]), 99))) if both.any() else 1
+    both = (
+        (before.estimate > 0)
+        & (after.estimate > 0)
+        & is_water(flags_before)
+        & is_water(flags_after)
+    )
+    doublings = np.log2((after.estimate / before.estimate).where(both))
+    usual = math.ceil(abs(doublings).quantile(0.99).fillna(1).clip(1))
     reach = math.log2(limit) if limit else usual
     colours = colours_for("", cmap or "PRGn")
     picture = draw(ax, before, doublings, cmap=colours, norm=CenteredNorm(0, reach))
@@ -409,7 +413,7 @@ def change_map(
     draw(ax, before, flag_picture(flags))
     frame(ax, before)
     ax.set_title(title)
-    bar = figure.colorbar(picture, label=f"Change in {before.attrs['parameter']}", extend="both")
+    bar = figure.colorbar(picture, label=f"Change in {before.parameter}", extend="both")
     steps = np.linspace(-reach, reach, 5 if reach % 2 == 0 else 3).tolist()
     bar.set_ticks(steps, labels=[_as_factor(step) for step in steps])
     judged = after if "unlike_training" in after.attrs else before

@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from ..imagery.grids import Grid
-from .maps import KM_PER_DEGREE, flag_legend, flag_picture, true_colour
+from .maps import KM_PER_DEGREE, flag_legend, flag_picture, label_in, true_colour
 from .style import colours_for, limits_of, log_norm
 
 DOTS = "radial-gradient(#fff 30%, #777 35%) 0 0 / 5px 5px"
@@ -23,10 +23,9 @@ def side_by_side(
     layers: xr.Dataset, scene: xr.Dataset, spot: shapely.Point, shape: shapely.Geometry
 ) -> dict[str, object]:
     """A map and its true colour as WebP, its scale, and where a spot lies on them, in percent."""
-    grid, label = Grid.of(layers), f"{layers.parameter} ({layers.unit})"
+    grid, label = Grid.of(layers), label_in(layers)
     norm = log_norm(layers.estimate, (2, 99.5), label=label)
-    lowest, highest = limits_of(norm)
-    colours = colours_for(label)(norm(layers.estimate.values.clip(lowest, highest)))
+    colours = colours_for(label)(norm(layers.estimate.values.clip(norm.vmin)))
     flags = flag_picture(layers["flags"].values)
     picture = np.where(flags[..., 3:] > 0, flags, colours)
     picture[..., 3] = np.where(
@@ -53,7 +52,7 @@ def side_by_side(
 
 
 def _webp(picture: np.ndarray, grid: Grid) -> str:
-    image = Image.fromarray((255 * picture).astype(np.uint8)).resize((grid.width, grid.height))
+    image = Image.fromarray((255 * picture).astype(np.uint8)).resize(grid.shape[::-1])
     small = max(grid.shape) < 100  # a browser enlarges these, and would show the losses
     image.save(file := io.BytesIO(), "webp", quality=75, lossless=small, method=2)
     return base64.b64encode(file.getvalue()).decode()

@@ -90,36 +90,36 @@ def panels(
     columns: int,
     width: float,
     height: float,
-    *,
-    sharex: bool = False,
-    sharey: bool = False,
-    layout: Literal["constrained", "compressed"] = "constrained",
+    count: int | None = None,
+    layout: Any = "constrained",
+    **shared: Any,
 ) -> tuple[Figure, list[Axes]]:
-    """A figure and its flat list of axes, each `width` × `height` inches."""
+    """A figure and its first `count` axes, each `width` × `height` inches."""
     figure = Figure((columns * width, rows * height), layout=layout)
-    axes = figure.subplots(rows, columns, squeeze=False, sharex=sharex, sharey=sharey)
-    return figure, list(axes.flat)
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for ax in axes[count or len(axes) :]:
+        ax.remove()
+    for ax in axes[:count][-columns:]:
+        ax.tick_params(labelbottom=True)
+    return figure, axes[:count]
 
 
-def plain_log_ticks(axis: Axis, low: float, high: float) -> None:
+def plain_log_ticks(axis: Axis) -> None:
     """1, 2, 5, 10 rather than powers of ten, and never too many or too few."""
-    decades = np.log10(high / low)
+    decades = np.ptp(np.log10(axis.get_view_interval()))
     steps = [1] if decades > 2.5 else [1, 2, 5] if decades > 1.3 else [1, 2, 3, 5]
-    axis.set_major_locator(
-        ticker.LogLocator(subs=steps) if decades > 0.8 else ticker.MaxNLocator(5)
-    )
-    axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-    axis.set_minor_locator(ticker.NullLocator())
+    major = ticker.LogLocator(subs=steps) if decades > 0.8 else ticker.MaxNLocator(5)
+    axis.set(major_locator=major, major_formatter="{x:g}", minor_locator=ticker.NullLocator())
 
 
 def log_x_axis(ax: Axes) -> None:
     ax.set_xscale("log")
-    plain_log_ticks(ax.xaxis, *ax.get_xlim())
+    plain_log_ticks(ax.xaxis)
 
 
 def log_y_axis(ax: Axes) -> None:
     ax.set_yscale("log")
-    plain_log_ticks(ax.yaxis, *ax.get_ylim())
+    plain_log_ticks(ax.yaxis)
 
 
 def log_norm(
@@ -173,7 +173,7 @@ def log_colorbar(
     **options: Any,
 ) -> Colorbar:
     bar = figure.colorbar(mappable, ax=axes, label=label, **options)
-    plain_log_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+    plain_log_ticks(bar.ax.yaxis)
     return bar
 
 
