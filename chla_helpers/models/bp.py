@@ -137,6 +137,7 @@ def search(
     return Search(best.solution, history, solver.nfe_counter - 1, time.thread_time() - start)
 
 
+@dataclass(eq=False, repr=False)
 class BPRegressor(Model):
     """The paper's recipe, as a scikit-learn regressor: a search, and then backpropagation.
 
@@ -173,31 +174,17 @@ class BPRegressor(Model):
     True
     """
 
-    def __init__(
-        self,
-        optimizer: str | None = "SAEO",
-        hidden: int = 25,
-        epochs: int = 500,
-        pop_size: int = 50,
-        steps: int = 1000,
-        learning_rate: float = 0.01,
-        activation: str = "tanh",
-        bound: float = 1.0,
-        features: list[str] | None = None,
-        random_state: int | None = None,
-        card: Card | None = None,
-    ) -> None:
-        self.optimizer = optimizer
-        self.hidden = hidden
-        self.epochs = epochs
-        self.pop_size = pop_size
-        self.steps = steps
-        self.learning_rate = learning_rate
-        self.activation = activation
-        self.bound = bound
-        self.features = features
-        self.random_state = random_state
-        self.card = card
+    optimizer: str | None = "SAEO"
+    hidden: int = 25
+    epochs: int = 500
+    pop_size: int = 50
+    steps: int = 1000
+    learning_rate: float = 0.01
+    activation: str = "tanh"
+    bound: float = 1.0
+    features: list[str] | None = None
+    random_state: int | None = None
+    card: Card | None = None
 
     def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Train on corrected reflectance `X` and the measured values `y`."""

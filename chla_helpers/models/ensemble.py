@@ -1,5 +1,6 @@
 """ChlaRegressor: a base estimate, corrected by an ensemble. Saved models are opened here too."""
 
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 from typing import Literal, Self
@@ -71,6 +72,7 @@ def best_line(bands: Bands, logs: np.ndarray, sensor: str) -> FittedNetwork:
     return line.changed(residuals=global_model().predictor_.residuals)
 
 
+@dataclass(eq=False, repr=False)
 class ChlaRegressor(Model):
     """The model to rely on: positive estimates with intervals, tuned inside its training rows.
 
@@ -118,31 +120,17 @@ class ChlaRegressor(Model):
     True
     """
 
-    def __init__(
-        self,
-        optimizer: str | None = "SAEO",
-        hidden: int = 16,
-        repeats: int = 3,
-        epochs: int = 20,
-        pop_size: int = 20,
-        steps: int = 300,
-        learning_rate: float = 0.01,
-        decays: tuple[float, ...] = (1e-3, 3e-3),
-        random_state: int | None = None,
-        card: Card | None = None,
-        prior: Literal["global"] | None = "global",
-    ) -> None:
-        self.optimizer = optimizer
-        self.hidden = hidden
-        self.repeats = repeats
-        self.epochs = epochs
-        self.pop_size = pop_size
-        self.steps = steps
-        self.learning_rate = learning_rate
-        self.decays = decays
-        self.random_state = random_state
-        self.card = card
-        self.prior = prior
+    optimizer: str | None = "SAEO"
+    hidden: int = 16
+    repeats: int = 3
+    epochs: int = 20
+    pop_size: int = 20
+    steps: int = 300
+    learning_rate: float = 0.01
+    decays: tuple[float, ...] = (1e-3, 3e-3)
+    random_state: int | None = None
+    card: Card | None = None
+    prior: Literal["global"] | None = "global"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

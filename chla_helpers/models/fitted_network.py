@@ -1,10 +1,11 @@
 """A trained model as plain numbers, and its estimates and intervals on arrays or Earth Engine."""
 
-from functools import cached_property, reduce
+from collections.abc import Callable
+from functools import cache, cached_property, reduce
 from itertools import compress
 from operator import add
 from types import ModuleType
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ EVEN_ROWS = 4  # the weight, in rows, of the belief that one width fits all
 FADES_OVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
 HALF_LOG_ODDS = float(np.log(0.95 / 0.05)) / 2
 LN_10 = float(np.log(10))
+Columns: TypeAlias = Callable[[tuple[bool, ...]], Band]
 Array = Annotated[
     np.ndarray,
     PlainValidator(lambda values: np.asarray_chkfinite(values, float)),
@@ -202,12 +204,12 @@ class FittedNetwork(Section):
         hidden, output = self.layers()
         return [hidden @ scaling, output, self.whitening[self.whitening.any(axis=1)] @ scaling]
 
-    def columns(self, bands: Bands) -> list[Band]:
-        """Each feature's pixels, and then ones."""
+    def columns(self, bands: Bands) -> Columns:
+        """Stacks the pixels of any of the features, and then ones. Each stack is made once."""
         values = features.evaluate(self.features, bands)
-        return [*values, np.ones_like(values[0])]
+        return cache(lambda used: np.stack([*compress(values, used), np.ones_like(values[0])]))
 
-    def estimate(self, columns: list[Band]) -> Band:
+    def estimate(self, columns: Columns) -> Band:
         hidden, output, _ = self._matrices
         parts = []
         for units, weights in network.narrow_parts(hidden, output):
@@ -220,7 +222,7 @@ class FittedNetwork(Section):
     def logs(self, bands: Bands) -> np.ndarray:
         return np.log10(self.estimate(self.columns(bands)))
 
-    def distance(self, columns: list[Band]) -> Band:
+    def distance(self, columns: Columns) -> Band:
         """The squared distance from the training set, where 1 is the limit of the familiar."""
         whitening, inputs = _without_zeros(self._matrices[2], columns)
         offsets = whitening @ inputs
@@ -269,11 +271,11 @@ def _tanh(values: Band) -> Band:
     return np.tanh(values, out=values)
 
 
-def _without_zeros(matrix: np.ndarray, columns: list[Band]) -> tuple[np.ndarray, Band]:
+def _without_zeros(matrix: np.ndarray, columns: Columns) -> tuple[np.ndarray, Band]:
     """Two factors of the same product, in the pixels' precision. Joined networks are half zeros."""
-    used = np.append(matrix[:, :-1].any(axis=0), True)
-    inputs = np.stack(list(compress(columns, used)))
-    return matrix[:, used].astype(getattr(inputs, "dtype", float)), inputs
+    used = matrix[:, :-1].any(axis=0)
+    inputs = columns(tuple(np.ravel(used)))
+    return matrix[:, np.append(used, True)].astype(getattr(inputs, "dtype", float)), inputs
 
 
 def _tails(residuals: np.ndarray, level: float) -> tuple[Band, Band]:

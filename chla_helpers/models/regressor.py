@@ -4,8 +4,9 @@ import copy
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
@@ -23,7 +24,7 @@ from ..core.storage import digest, write_bytes
 from ..spectra.bands import POSSIBLE_REFLECTANCE, Bands, bands_in, require_bands
 from ..spectra.features import without_subtraction
 from .backprop import tensorflow
-from .fitted_network import LN_10, Array, FittedNetwork, chance_of
+from .fitted_network import LN_10, Array, Columns, FittedNetwork, chance_of
 from .network import chunks
 
 if TYPE_CHECKING:
@@ -215,8 +216,8 @@ class Model(RegressorMixin, BaseEstimator):
         self._check_glint(X)
         return {name: X[name].to_numpy() for name in needed}
 
-    def _apply(self, X: Rows, step: Callable[[FittedNetwork, list], np.ndarray]) -> np.ndarray:
-        """Each row's estimate or distance."""
+    def _apply(self, X: Rows, step: Callable[[FittedNetwork, Columns], np.ndarray]) -> np.ndarray:
+        """What `step` gives for each row."""
         bands = _in_reflectance(self._columns(X))
         fitted = self.network_for(bands)
 
@@ -226,7 +227,7 @@ class Model(RegressorMixin, BaseEstimator):
                 raise ChlaError("The table has NaN or infinity. Drop those rows, or use map_scene.")
             return step(fitted, fitted.columns(part))
 
-        return np.concatenate(list(in_threads(of_rows, chunks(len(bands[fitted.inputs[0]])))))
+        return np.hstack(list(in_threads(of_rows, chunks(len(bands[fitted.inputs[0]])))))
 
     def predict(self, X: Rows) -> np.ndarray:
         """Estimate each row.
@@ -256,8 +257,8 @@ class Model(RegressorMixin, BaseEstimator):
         -------
         low, high : numpy.ndarray
         """
-        distance = self._apply(X, FittedNetwork.distance)
-        return self.predictor_.interval(self.predict(X), distance, level)
+        _, low, high = self._apply(X, partial(_with_interval, level=level))
+        return low, high
 
     def predict_chance(self, X: Rows, threshold: float) -> np.ndarray:
         """The chance that a sample at each row would reach `threshold`.
@@ -275,7 +276,7 @@ class Model(RegressorMixin, BaseEstimator):
             From 0 to 1. It is 0.05 where the 90% interval ends at the threshold, and 0.95 where it
             starts there.
         """
-        return chance_of(threshold, self.predict(X), *self.predict_interval(X))
+        return chance_of(threshold, *self._apply(X, _with_interval))
 
     def unfamiliar(self, X: Rows) -> np.ndarray:
         """Find the spectra that are unlike the training set.
@@ -388,6 +389,7 @@ def _as_json(parameter: object) -> object:
     return parameter.tolist() if isinstance(parameter, np.generic | np.ndarray) else None
 
 
+@dataclass(eq=False, repr=False)
 class GlobalModel(Model):
     """Chl-a from B2, B3, B4, B5 and B8, trained on the world's waters. See `global_model`.
 
@@ -395,8 +397,7 @@ class GlobalModel(Model):
     much was removed before, so any `glint` setting gives the same estimates.
     """
 
-    def __init__(self, card: Card | None = None) -> None:
-        self.card = card
+    card: Card | None = None
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "predictor_")
@@ -444,3 +445,8 @@ def global_model() -> GlobalModel:
     True
     """
     return GlobalModel().restore(_stored())
+
+
+def _with_interval(fitted: FittedNetwork, columns: Columns, level: float = 0.9) -> np.ndarray:
+    estimate = fitted.estimate(columns)
+    return np.array([estimate, *fitted.interval(estimate, fitted.distance(columns), level)])
