@@ -57,6 +57,7 @@ def run(
 
 @app.command()
 def init(
+    context: typer.Context,
     samples: Annotated[
         Path | None, typer.Argument(help="A CSV, xlsx or point layer of samples.")
     ] = None,
@@ -64,7 +65,9 @@ def init(
         "study.toml"
     ),
     timezone: Annotated[str, _option("Of the samples. Default: that of their position.")] = "",
-    outline: Annotated[str, _option("The water body, as a GIS file or W,S,E,N.")] = "",
+    area: Annotated[
+        str, typer.Option("--outline", help="The water body, as a GIS file or W,S,E,N.")
+    ] = "",
     waters: Annotated[str, _option("Many waters: named outlines, or names and positions.")] = "",
     stations: Annotated[Path | None, _option("Positions, if the samples have none.")] = None,
     scenes: Annotated[
@@ -86,11 +89,11 @@ def init(
     """Write a commented study file, proposed from your samples, your outline or both."""
     from ..study.starter import propose
 
-    answers = {"timezone": timezone, "area": outline, "stations": stations, "scenes": scenes}
-    answers |= {"parameter": parameter, "unit": unit, "date_order": date_order, "date": date}
-    answers |= {"select": select, "decimal": decimal, "catalogue": catalogue, "waters": waters}
-    answers["source"] = source or ("stac" if catalogue else "")
-    answers = {key: answer for key, answer in answers.items() if answer}
+    answers = {key: value for key, value in context.params.items() if value}
+    for own in ("samples", "out", "answer"):  # every other option answers the question of its name
+        answers.pop(own, None)
+    if catalogue:
+        answers.setdefault("source", "stac")
     answers |= dict(text.partition("=")[::2] for text in answer or [])
     print(propose(out, samples, _ask, answers))
     print(f"Next: chla run {out}, or with --only 1,2,3 for a first look at the inputs.")

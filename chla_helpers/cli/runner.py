@@ -28,8 +28,11 @@ from .. import __version__
 from ..core.errors import ChlaError
 from ..core.settings import Settings
 from ..core.storage import atomic, digest, write_bytes
+from ..field.values import DEEP
 from ..imagery.earth_engine.service import find_project
 from ..imagery.source import ANNOUNCEMENT
+from ..maps.series import DOUBTFUL_WATER, OPEN_WATER
+from ..matchups.matching import MATCHED, MATCHED_BY_DATE, WILD
 from ..study.inputs import shipped
 from ..study.results import IN_A_RUN, data_credits, page_of
 from ..study.study import Study
@@ -70,6 +73,9 @@ def write_report(study: Study, left_out: Mapping[str, str]) -> Path:
         study_file=tomlkit.dumps(stated),
         maps=sorted(path.name for path in folder.glob("maps/*.tif")),
         version=__version__,
+        fate={"timed": MATCHED, "by_date": MATCHED_BY_DATE, "wild": WILD, "deep": DEEP},
+        open_water=OPEN_WATER,
+        doubtful_water=DOUBTFUL_WATER,
     )
     return write_bytes(folder / "report.html", page.encode())
 

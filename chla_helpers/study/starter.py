@@ -10,6 +10,7 @@ from typing import Any, get_args
 from zoneinfo import available_timezones
 
 import jinja2
+import numpy as np
 import pandas as pd
 import shapely
 import tomlkit
@@ -19,7 +20,7 @@ from ..core.settings import Imagery, MatchupTable, Preprocessing, Role, Samples,
 from ..core.storage import write_bytes
 from ..field.outlines import read_outline, zone_at
 from ..field.questions import asking_once, with_answers
-from ..field.samples import POSITION, open_table, read_rows
+from ..field.samples import POSITION, SampleRows, open_table, read_rows
 from ..field.values import KEPT
 from ..field.waters import read_waters
 from ..imagery.scenes import check_scene
@@ -32,9 +33,10 @@ from .inputs import MARGIN_DEGREES, Files
 Ask = Callable[[str, str], str]
 Keys = dict[str, Any]
 
-_OF_TABLES = ["timezone", "parameter", "unit"]
-_TOP_LEVEL = [*_OF_TABLES, "title", "area", "waters", "water_names"]
+_OF_TABLES = {"timezone", "parameter", "unit"}
+_TOP_LEVEL = {*_OF_TABLES, "title", "waters", "water_names"}
 _OF_IMAGERY = ["bands", "offset", "scale", "source", "catalogue"]
+_NOT_OF_TABLES = {*_TOP_LEVEL, *_OF_IMAGERY, "area", "scenes", "times", "place"} - _OF_TABLES
 FEWEST_BANDS = 3
 
 
@@ -70,16 +72,13 @@ def propose(
 
 def _write(target: Path, samples: Path | None, keys: Keys) -> str:
     study: Keys = {key: keys[key] for key in _TOP_LEVEL if key in keys}
-    if "area" in study:
-        study["area"] = box_in(study["area"]) or study["area"]
     summary, questions = [f"Wrote {target}."], []
     for part in (partial(_place_and_samples, samples), _scenes):
         try:
-            found, said = asking_once(partial(part, study), keys)
+            found, said = asking_once(part, keys)
+            study, summary = study | found, summary + said
         except Unstated as error:
             questions += error.questions
-        else:
-            study, summary = study | found, summary + said
     if questions:
         raise Unstated.of(questions)
     write_bytes(target, _as_toml(study, target).encode())
@@ -92,23 +91,21 @@ def lists_waters(path: Path) -> bool:
     return False
 
 
-def _place_and_samples(path: Path | None, study: Keys, keys: Keys) -> tuple[Keys, list[str]]:
+def _place_and_samples(path: Path | None, keys: Keys) -> tuple[Keys, list[str]]:
     """What to add to the study, and to its summary."""
-    found, said, outline = (
-        {key: keys[key] for key in [*_OF_TABLES, "water_names"] if key in keys},
-        [],
-        None,
-    )
-    if "waters" in study:
-        waters = read_waters(Path(study["waters"]), keys.get("water_names"))
+    found: Keys = {}
+    said, outline = [], None
+    if "waters" in keys:
+        waters = read_waters(Path(keys["waters"]), keys.get("water_names"))
         outline = shapely.union_all(list(waters.values()))
         said.append(f"It has {counted(len(waters), 'water')}, such as {min(waters)}.")
-    elif area := study.get("area"):
-        outline = read_outline(area)
-        if isinstance(area, str) and lists_waters(Path(area)):
+    elif area := keys.get("area"):
+        found["area"] = box_in(area) or area
+        outline = read_outline(found["area"])
+        if lists_waters(Path(area)):
             said.append("Its shapes make one area. To watch each on its own, use --waters.")
-    if keys.get("timezone", "UTC") not in available_timezones():
-        problem = f"{keys['timezone']!r} is not a time zone's name, which is a region and a city."
+    if (zone := keys.get("timezone", "UTC")) not in available_timezones():
+        problem = f"{zone!r} is not a time zone's name, which is a region and a city."
         raise Unstated(
             problem, "timezone", [zone_at(outline) if outline else "America/Buenos_Aires"]
         )
@@ -119,77 +116,70 @@ def _place_and_samples(path: Path | None, study: Keys, keys: Keys) -> tuple[Keys
         return found, ["Fill in the samples file, the time zone and the area."]
     if "scenes" not in keys:  # two whole years give a seasonal norm
         found |= {"start": date(date.today().year - 2, 1, 1), "last": date.today()}
-    said.append("It has no samples, so its maps use the global model, uncalibrated.")
-    return {"timezone": zone_at(outline)} | found, said
+    found["timezone"] = keys.get("timezone") or zone_at(outline)
+    return found, [*said, "It has no samples, so its maps use the global model, uncalibrated."]
 
 
 def _samples(path: Path, keys: Keys, outline: shapely.Geometry | None) -> tuple[Keys, list[str]]:
-    others = {*_TOP_LEVEL, *_OF_IMAGERY, "scenes", "times", "place"} - set(_OF_TABLES)
-    table = {"files": str(path)} | {key: keys[key] for key in keys if key not in others}
-    if place := keys.get("place"):
-        table = with_answers(table, {"stations" if Path(place).is_file() else "position": place})
-    form = validated(MatchupTable, table, "The answers")
-    cells = open_table(path, form)
-    name = (
-        cells.named(form.columns["value"])
-        if form.columns.get("value")
-        else "".join(form.select[:1])
-    )
-    form = form.model_copy(update=(measured := _measured(name, keys)))
-    stations = Path(form.stations) if form.stations else None
-    has_bands = len(band_columns(cells)) >= FEWEST_BANDS
-    if has_bands:
-        rows, understood, roles = read_matchup_table(
-            [path], stations, None, Preprocessing(), None, form
-        )
-    else:
-        validated(Samples, table, "The answers")
-        rows, understood, roles = read_rows(path, stations, form)
-
+    found, (rows, understood, _) = _read(path, keys)
     kept = rows[rows.fate.isin([KEPT, *MATCHED_FATES])]
-    places = shapely.multipoints(kept[POSITION].dropna().to_numpy())
-    questions = []
-    if not (places or has_bands or "place" in keys or kept.empty):
+    places, questions = shapely.multipoints(kept[POSITION].dropna().to_numpy()), []
+    if not (places or kept.empty or "place" in keys or found["section"] == "matchup_table"):
         advice = "Give the file that lists them, or the one site's longitude and latitude."
         questions.append(Unstated(f"The samples have no positions. {advice}", "place"))
     if "timezone" not in keys:
-        if outline or places:
-            zone = {"timezone": zone_at(outline or places)}
-            found, said = _samples(path, keys | zone, outline)
-            return found | zone, [
-                *said,
-                "That zone comes from the position; --timezone gives another.",
-            ]
+        if where := outline or places:  # the zone can move a sample's date, so all is read again
+            found, said = _samples(path, keys | {"timezone": zone_at(where)}, outline)
+            return found, [*said, "That zone comes from the position; --timezone gives another."]
         questions.append(Unstated("Give the samples' time zone.", "timezone", ["Europe/Berlin"]))
     if questions:
         raise Unstated.of(questions)
-
-    # A saved study must not rest on a later release's guess.
-    columns = {
-        role: names[0]
-        for role, names in roles.items()
-        if len(names) == 1 and role in get_args(Role)
-    }
-    written = form.model_dump(exclude_unset=True, exclude=set(_OF_TABLES))
-    written |= {"files": str(path), "columns": columns | form.columns}
-    found = measured | {"table": written, "section": "matchup_table" if has_bands else "samples"}
-    said = [
-        understood,
-        *["It has band columns, so it is taken as ready-made matchups."] * has_bands,
-    ]
+    said = [understood]
+    if found["section"] == "matchup_table":
+        said.append("It has band columns, so it is taken as ready-made matchups.")
     if len(kept):
-        found |= {"start": kept.date.min().date(), "last": kept.date.max().date()}
+        first, last = found["start"], found["last"] = kept.date.dt.date.agg(["min", "max"])
         counts = f"{counted(len(kept), 'sample')} at {counted(kept.station.nunique(), 'station')}"
-        said.append(f"It has {counts}, from {found['start']} to {found['last']}.")
+        said.append(f"It has {counts}, from {first} to {last}.")
     if places:
-        box = [round(edge, 3) for edge in places.envelope.buffer(MARGIN_DEGREES).bounds]
         said.append(f"Positions: west, south, east and north are {places.bounds}.")
         # A box that reaches beyond local scenes would count as unseen water.
         if not (outline or "scenes" in keys):
-            found["area"] = box
+            found["area"] = np.round(places.envelope.buffer(MARGIN_DEGREES).bounds, 3).tolist()
     left_out = rows.fate.drop(kept.index).value_counts()
     said += [f"Left out: {count:,} × {fate}" for fate, count in left_out.items()]
     return found, said + _doubts(kept, outline or places.envelope)
+
+
+def _read(path: Path, keys: Keys) -> tuple[Keys, SampleRows]:
+    """The keys that make a study read the file in this way, and its rows."""
+    table = {key: keys[key] for key in keys if key not in _NOT_OF_TABLES} | {"files": str(path)}
+    if place := keys.get("place"):
+        table = with_answers(table, {"stations" if Path(place).is_file() else "position": place})
+    form = validated(MatchupTable, table, "The answers")
+    cells, value = open_table(path, form), form.columns.get("value")
+    measured = _measured(cells.named(value) if value else "".join(form.select[:1]), keys)
+    form, stations = (
+        form.model_copy(update=measured),
+        Path(form.stations) if form.stations else None,
+    )
+    if len(band_columns(cells)) >= FEWEST_BANDS:
+        section, read = (
+            "matchup_table",
+            read_matchup_table([path], stations, None, Preprocessing(), None, form),
+        )
+    else:
+        validated(Samples, table, "The answers")
+        section, read = "samples", read_rows(path, stations, form)
+    # A saved study must not rest on a later release's guess.
+    roles = {
+        role: names[0]
+        for role, names in read.roles.items()
+        if len(names) == 1 and role in get_args(Role)
+    }
+    written = form.model_dump(exclude_unset=True, exclude=_OF_TABLES)
+    written |= {"files": str(path), "columns": roles | form.columns}
+    return measured | {"table": written, "section": section, "timezone": form.timezone}, read
 
 
 def _measured(chosen: str, keys: Keys) -> dict[str, str]:
@@ -205,7 +195,7 @@ def _measured(chosen: str, keys: Keys) -> dict[str, str]:
     return {"parameter": name, "unit": unit}
 
 
-def _scenes(_study: Keys, keys: Keys) -> tuple[Keys, list[str]]:
+def _scenes(keys: Keys) -> tuple[Keys, list[str]]:
     stated = {key: keys[key] for key in _OF_IMAGERY if key in keys}
     imagery = validated(Imagery, stated, "The answers").model_dump(exclude_unset=True)
     if not (pattern := keys.get("scenes")):
