@@ -14,7 +14,6 @@ import rasterio.windows
 import shapely
 from affine import Affine
 from rasterio.windows import Window
-from scipy import ndimage
 
 from ..core.errors import ChlaError, check_limit
 from ..spectra.bands import Band
@@ -115,8 +114,12 @@ class Grid(NamedTuple):
         return max(1, int(EDGE_METRES / (1000 * math.sqrt(self.pixel_km2)) + 0.25))
 
     def near(self, mask: np.ndarray) -> np.ndarray:
-        """A mask, grown by `edge_pixels`."""
-        return ndimage.maximum_filter(mask, 2 * self.edge_pixels + 1)
+        """A mask, grown by `edge_pixels`. SciPy's filters take five times as long."""
+        grown = mask.copy()
+        for view in [grown, grown.T] * self.edge_pixels:
+            view[1:] |= view[:-1]
+            view[:-1] |= view[1:]
+        return grown
 
     def windows(self, size: int) -> list[Window]:
         return rasterio.windows.subdivide(Window(0, 0, self.width, self.height), size, size)
@@ -134,6 +137,11 @@ class Grid(NamedTuple):
             return np.column_stack(rasterio.warp.transform("EPSG:4326", self.crs, *points.T))
 
         return shapely.transform(shapely.segmentize(outline, 0.05), move)
+
+    def in_degrees(self, shape: shapely.Geometry) -> shapely.Geometry:
+        """The way back from `project`. A shape that crosses 180° is cut there."""
+        moved = shape and rasterio.warp.transform_geom(self.crs, "EPSG:4326", shape)
+        return shapely.make_valid(shapely.geometry.shape(moved))
 
     def pixels(
         self, longitude: Iterable[float], latitude: Iterable[float]
@@ -241,12 +249,6 @@ class Zones:
         """About how many pixels each zone's edge cuts."""
         lengths = shapely.length(list(self.shapes.values()))
         return pd.Series(lengths / abs(self.grid.transform.a), self.index)
-
-    @property
-    def in_degrees(self) -> np.ndarray:
-        shapes = map(shapely.geometry.mapping, self.shapes.values())
-        moved = rasterio.warp.transform_geom(self.grid.crs, "EPSG:4326", list(shapes))
-        return shapely.make_valid(list(map(shapely.geometry.shape, moved)))
 
     @property
     def pixel_km2(self) -> pd.Series:

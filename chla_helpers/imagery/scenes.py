@@ -3,7 +3,6 @@
 import json
 import math
 from abc import ABC, abstractmethod
-from collections import namedtuple
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -13,13 +12,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from affine import Affine
 from rasterio.windows import Window
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from ..core import settings
 from ..core.errors import ChlaError, Unstated
-from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, bands_in
+from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, SENTINEL2, bands_in
 from .grids import Grid
 from .scene_files import (
     BROWSER_SCALE,
@@ -35,8 +35,6 @@ from .shadow import Shadows, is_sun_low
 
 _SCL_CLASSES = set(range(12))
 _QA60_CODES = {1024, 2048, 3072}
-_Bands = namedtuple("_Bands", "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12")
-_STRIP_ROWS = 1024
 _ENOUGH = 0.05  # the share of pixels from which a kind of surface counts
 
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
@@ -119,53 +117,33 @@ def misfit(stored: np.ndarray, reflectance: np.ndarray) -> str | None:
         codes = set(np.unique(values))
         if codes <= _QA60_CODES or (codes <= _SCL_CLASSES and np.median(values) > 1):
             return f"band {number} holds classes or flags"
-    return (
-        _misfit_anywhere(reflectance)
-        or _misfit_of_plants(reflectance)
-        or _misfit_of_water(reflectance)
-    )
+    pixels = pd.DataFrame(reflectance.T, columns=list(SENTINEL2))
 
+    def usual_of(kind: pd.Series) -> pd.Series:
+        """NaN, which fails no test, where there is too little of it."""
+        return pixels[kind & (kind.mean() >= _ENOUGH)].median()
 
-def _misfit_anywhere(reflectance: np.ndarray) -> str | None:
-    pixels = _Bands(*reflectance)
-    usual, darkest = (
-        _Bands(*values) for values in np.nanquantile(reflectance, [0.5, 0.01], axis=1)
-    )
+    usual, darkest = pixels.median(), pixels.quantile(0.01)
+    plant = usual_of((pixels.B8 - pixels.B4 > 0.15) & (pixels.B8 > 2 * pixels.B4))
+    water = usual_of(pixels.B3 - pixels.B8 > 0.01)
     from_nir, from_swir = pixels.B12 - pixels.B8, pixels.B12 - pixels.B11
-    nearer_nir = np.nanmean(abs(from_nir)) < 0.7 * np.nanmean(abs(from_swir))
-    if nearer_nir or np.nanmedian(from_swir) > 0.01:
-        return "the last band looks like B8A, as in alphabetical order"
-    if (pixels.B4 - np.fmax(pixels.B3, pixels.B5) > 0.08).mean() > _ENOUGH:
-        return "band 4 looks like near infrared"
-    if min(usual.B1, usual.B4) > 2 * usual.B3:
-        return "band 3 is too dark for green"
-    if darkest.B1 - darkest.B12 > 0.08 and darkest.B1 > darkest.B2 > darkest.B3:
-        return "the first bands are as blue as the top of the atmosphere"
-    return None
-
-
-def _misfit_of_plants(reflectance: np.ndarray) -> str | None:
-    pixels = _Bands(*reflectance)
-    is_plant = (pixels.B8 - pixels.B4 > 0.15) & (pixels.B8 > 2 * pixels.B4)
-    if is_plant.mean() < _ENOUGH:
-        return None
-    plant = _Bands(*np.nanmedian(reflectance[:, is_plant], axis=1))
-    if min(plant.B7, plant.B8A, plant.B9) < 0.6 * plant.B8:
-        return "plants are not bright in all of bands 7 to 10"
-    if not (plant.B5 < plant.B6 and plant.B12 < plant.B11 and plant.B12 < 0.85 * plant.B8):
-        return "plants lack their red edge or their fall in the last two bands"
-    return None
-
-
-def _misfit_of_water(reflectance: np.ndarray) -> str | None:
-    pixels = _Bands(*reflectance)
-    is_water = pixels.B3 - pixels.B8 > 0.01
-    if is_water.mean() < _ENOUGH:
-        return None
-    water = _Bands(*np.nanmedian(reflectance[:, is_water], axis=1))
-    if max(water.B11, water.B12) > water.B7 + 0.015:
-        return "water is not dark in the last two bands"
-    return None
+    signs = {
+        "the last band looks like B8A, as in alphabetical order": (
+            abs(from_nir).mean() < 0.7 * abs(from_swir).mean() or from_swir.median() > 0.01
+        ),
+        "band 4 looks like near infrared": (pixels.B4 - np.fmax(pixels.B3, pixels.B5) > 0.08).mean()
+        > _ENOUGH,
+        "band 3 is too dark for green": min(usual.B1, usual.B4) > 2 * usual.B3,
+        "the first bands are as blue as the top of the atmosphere": (
+            darkest.B1 - darkest.B12 > 0.08 and darkest.B1 > darkest.B2 > darkest.B3
+        ),
+        "plants are not bright in all of bands 7 to 10": plant["B7":"B9"].min() < 0.6 * plant.B8,  # type: ignore[misc]
+        "plants lack their red edge or their fall in the last two bands": (
+            plant.B5 >= plant.B6 or min(plant.B11, 0.85 * plant.B8) <= plant.B12
+        ),
+        "water is not dark in the last two bands": max(water.B11, water.B12) > water.B7 + 0.015,
+    }
+    return next(filter(signs.get, signs), None)
 
 
 def calibrated(files: SceneFiles, options: SceneOptions) -> SceneFiles:
@@ -396,16 +374,12 @@ class _LazyBand(BackendArray):
         rows, columns = (np.arange(size)[at] for size, at in zip(self.shape, key, strict=True))
         if not (rows.size and columns.size):
             return np.empty(rows.shape + columns.shape, self.dtype)
-        thin = tuple(slice(None, None, getattr(at, "step", None)) for at in key)
-        # In strips, so that a thinned band is never held at full size.
-        strips = np.array_split(rows.ravel(), 1 + np.ptp(rows) // _STRIP_ROWS)
-        parts = [self._spanning(strip, columns)[thin].copy() for strip in strips if strip.size]
-        return np.concatenate(parts).reshape(rows.shape + columns.shape)
-
-    def _spanning(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        spans = [(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
-        part = self.scene.files.grid.part(Window.from_slices(*spans))
-        return self.scene.read([self.name], part)[self.name]
+        # A thinned band is read on coarser pixels, each centred on one that is wanted.
+        down, across = (getattr(at, "step", None) or 1 for at in key)
+        corner = columns.min() - (across - 1) / 2, rows.min() - (down - 1) / 2
+        part = self.scene.grid.part(Window(*corner, columns.size, rows.size))
+        part = part._replace(transform=part.transform * Affine.scale(across, down))
+        return self.scene.read([self.name], part)[self.name].reshape(rows.shape + columns.shape)
 
 
 def check_scene(path: Path, options: settings.Imagery) -> tuple[str, list[str]]:

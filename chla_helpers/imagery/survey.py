@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import geopandas
 import pandas as pd
 import rasterio.features
 import shapely
@@ -68,5 +67,4 @@ def water_seen(imagery: Imagery, day: Day, longest_side: int = BLOCK) -> shapely
     seen = imagery.using([]).read(lambda scenes: _masks(imagery, scenes, scenes(day)), grid)
     wet = (seen.water + seen.glint).values > 0
     patches = rasterio.features.shapes(wet.astype("uint8"), wet, transform=grid.transform)
-    shapes = geopandas.GeoSeries([shapely.geometry.shape(p) for p, _ in patches], crs=grid.crs)
-    return shapely.MultiPolygon(list(shapes.to_crs("EPSG:4326")))
+    return grid.in_degrees(shapely.MultiPolygon([shapely.geometry.shape(p) for p, _ in patches]))

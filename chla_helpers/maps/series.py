@@ -39,6 +39,7 @@ NO_THRESHOLD = 1e30  # which nothing reaches; Earth Engine takes no infinity
 _COUNTS = ["data", "cloud", "water", "open", "scum", "open_scum", "flagged", "glint", "bottom"]
 _COUNTS += ["readable", "reads_high", "bloom", "likely"]
 
+OPEN_WATER, DOUBTFUL_WATER = "open water", "doubtful water"
 UNDER_SCUM = "scum on one of the dates has no value to compare"
 
 
@@ -135,7 +136,7 @@ def _rows(
         bloom_share=(sums.bloom + scum) / (sums.open + sums.scum).clip(lower=1),
         scum_km2=sums.scum * km2,
         flagged_share=sums.flagged / clear,
-        rests_on=np.where(on_open_water, "open water", "doubtful water"),
+        rests_on=np.where(on_open_water, OPEN_WATER, DOUBTFUL_WATER),
     ).where(enough)
     return table.assign(
         **states_of(sums.assign(chance=chance), card, min_clear_share, threshold),
@@ -180,7 +181,7 @@ def _record(
 
 def _share_in_footprints(granules: pd.DataFrame, zones: Zones) -> pd.Series:
     """By date and zone, wherever it is above zero."""
-    shapes, index = zones.in_degrees, zones.index
+    shapes, index = list(map(zones.grid.in_degrees, zones.shapes.values())), zones.index
 
     @cache  # most dates have the footprints of some other
     def share(boxes: shapely.Geometry) -> pd.Series:
@@ -269,48 +270,48 @@ def changes(
     """
     if series.date.nunique() < 2:
         raise ChlaError("A change needs a series of two dates or more.")
-    water = series.set_index(["date", *ZONE]).water_km2
-    clear = set(series[series.status == CLEAR].set_index(["kind", "zone", "date"]).index)
-    parts = []
+    rows = series.set_index(["date", *ZONE])
     wanted: dict[tuple, list] = defaultdict(list)
-    for zone, rows in series.sort_values("date", kind="stable").groupby(ZONE, sort=False):
-        for pair in {*pairwise(rows.date), *pairwise(rows.date[rows.estimate.notna()])}:
+    for zone, own in series.sort_values("date", kind="stable").groupby(ZONE, sort=False):
+        for pair in {*pairwise(own.date), *pairwise(own.date[own.estimate.notna()])}:
             wanted[pair].append(zone)
+    parts = []
     for (before, after), which in sorted(wanted.items()):
-        part = pd.DataFrame({"from": before, "to": after, "finding": NO_SCENE}, index=zones.index)
-        if {before, after} <= set(mapper.imagery.days):
-            part["finding"] = TOO_FEW
+        first, second = rows.loc[before], rows.loc[after]
+        finding = TOO_FEW if {before, after} <= set(mapper.imagery.days) else NO_SCENE
+        part = pd.DataFrame({"finding": finding}, zones.index)
         # Pixels that two dates share can be no more than either has.
-        if any({(*zone, before), (*zone, after)} <= clear for zone in which):
-            sums = mapper.paired_totals(before, after, zones)
-            share = sums.water * zones.pixel_km2 / np.maximum(water[before], water[after])
-            scum = sums.scum > TRACE * (sums.water + sums.scum)
-            compared = (share >= min_clear_share) & ~scum
-            first, second = (means_of(sums, when).where(compared) for when in ("before_", "after_"))
-            rise = chance_of_rise(first, second)
-            findings = {
-                UNDER_SCUM: scum,
-                TOO_FEW: first.estimate.isna(),
-                "the model has no errors to go by": rise.isna(),
-                "likely a rise": rise >= LIKELY,
-                "likely a fall": rise <= 1 - LIKELY,
-            }
-            part = part.assign(
-                shared_clear=share,
-                before=first.estimate,
-                after=second.estimate,
-                change_percent=100 * (second.estimate / first.estimate - 1),
-                rise_chance=rise,
-                finding=np.select(list(findings.values()), list(findings), "no clear change"),
-            )
-        parts.append(part.loc[which])
-    columns = ["zone", "from", "to", "shared_clear", "before", "after", "change_percent"]
-    columns += ["rise_chance", "finding"]
-    return pd.concat(parts).reset_index().reindex(columns=columns).set_index(columns[:3])
+        if (first.status.eq(CLEAR) & second.status.eq(CLEAR))[which].any():
+            pixels = np.maximum(first.water_km2, second.water_km2) / zones.pixel_km2
+            part = _change(mapper.paired_totals(before, after, zones), pixels, min_clear_share)
+        parts.append(part.loc[which].assign(**{"from": before, "to": after}))
+    columns = ["shared_clear", "before", "after", "change_percent", "rise_chance", "finding"]
+    return pd.concat(parts).reset_index().set_index(["zone", "from", "to"]).reindex(columns=columns)
 
 
-def chance_of_rise(before: pd.DataFrame, after: pd.DataFrame) -> pd.Series:
+def _change(sums: pd.DataFrame, pixels: pd.Series, min_clear_share: float) -> pd.DataFrame:
+    """`pixels` are those of each zone's water."""
+    share, scum = sums.water / pixels, sums.scum > TRACE * (sums.water + sums.scum)
+    compared = (share >= min_clear_share) & ~scum
+    first, second = (means_of(sums, when).where(compared) for when in ("before_", "after_"))
+    change = change_between(first, second)
+    findings = {
+        UNDER_SCUM: scum,
+        TOO_FEW: first.estimate.isna(),
+        "the model has no errors to go by": change.rise_chance.isna(),
+        "likely a rise": change.rise_chance >= LIKELY,
+        "likely a fall": change.rise_chance <= 1 - LIKELY,
+    }
+    finding = np.select(list(findings.values()), list(findings), "no clear change")
+    return change.assign(
+        shared_clear=share, before=first.estimate, after=second.estimate, finding=finding
+    )
+
+
+def change_between(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """The two dates' errors are taken as independent, so they add in quadrature."""
+    ratio = after.estimate / before.estimate
     # The paper's recipe can give an interval that starts at zero.
     spans = (np.log(each.high / each.low.clip(each.high / 100)) / 2 for each in (before, after))
-    return chance_within(np.log(after.estimate / before.estimate), np.hypot(*spans))
+    rise = chance_within(np.log(ratio), np.hypot(*spans))
+    return pd.DataFrame({"change_percent": 100 * (ratio - 1), "rise_chance": rise})

@@ -15,7 +15,7 @@ from ..core.runtime import in_threads
 from ..core.storage import atomic, digest
 from ..imagery.rasters import open_map
 from ..maps.mapping import Mapper
-from ..maps.series import chance_of_rise, worst_spot, zone_series
+from ..maps.series import change_between, worst_spot, zone_series
 from ..maps.states import CANNOT_TELL, FAILED, POSSIBLE, UNLIKELY, ZONE, bloom_risk, bloom_word
 from ..models.regressor import Model
 from ..plots.pictures import history, overview, side_by_side
@@ -94,10 +94,7 @@ def ranking(study: Study, series: pd.DataFrame) -> pd.DataFrame:
     named = series[(series.kind == "area") | series.zone.isin(study.settings.points)]
     seen = named[named.estimate.notna()]
     before = seen.sort_values("date").groupby(ZONE)[["estimate", "low", "high"]].shift()
-    changed = named.assign(
-        change_percent=100 * (seen.estimate / before.estimate - 1),
-        rise_chance=chance_of_rise(before, seen),
-    )
+    changed = named.assign(**change_between(before, seen))
     table = bloom_risk(changed, today=study.today)
 
     samples = dict(list(study.samples().groupby("station"))) | study.inputs.samples_by_area()

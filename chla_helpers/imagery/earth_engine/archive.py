@@ -97,8 +97,7 @@ def _clear_block(imagery: Imagery) -> tuple[pd.Timestamp, Grid, pd.DataFrame]:
     day = sky.index[-1]
     centre = (water_seen(imagery, day) or imagery.outline).point_on_surface()
     (row,), (column,) = grid.pixels([centre.x], [centre.y])
-    width, height = min(BLOCK, grid.width), min(BLOCK, grid.height)
-    block = grid.part(Window(column - width // 2, row - height // 2, width, height))
+    block = grid.square(row, column, min(BLOCK, max(grid.shape)))
     tiles = granules[granules.date == day]
     granule = tiles.id.iloc[shapely.distance(shapely.centroid(footprints(tiles)), centre).argmin()]
     point = {"granule": [granule], "longitude": centre.x, "latitude": centre.y}
