@@ -3,6 +3,7 @@
 import json
 import math
 from abc import ABC, abstractmethod
+from collections import namedtuple
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -19,7 +20,7 @@ from xarray.core import indexing
 
 from ..core import settings
 from ..core.errors import ChlaError, Unstated
-from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, SENTINEL2, bands_in
+from ..spectra.bands import DN_PER_REFLECTANCE, MSI, POSSIBLE_REFLECTANCE, bands_in
 from .grids import Grid
 from .scene_files import (
     BROWSER_SCALE,
@@ -35,6 +36,8 @@ from .shadow import Shadows, is_sun_low
 
 _SCL_CLASSES = set(range(12))
 _QA60_CODES = {1024, 2048, 3072}
+_Bands = namedtuple("_Bands", "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12")
+_ABSENT = _Bands(*np.full(12, np.nan))
 _ENOUGH = 0.05  # the share of pixels from which a kind of surface counts
 
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
@@ -117,19 +120,19 @@ def misfit(stored: np.ndarray, reflectance: np.ndarray) -> str | None:
         codes = set(np.unique(values))
         if codes <= _QA60_CODES or (codes <= _SCL_CLASSES and np.median(values) > 1):
             return f"band {number} holds classes or flags"
-    pixels = pd.DataFrame(reflectance.T, columns=list(SENTINEL2))
+    values = np.nan_to_num(reflectance)
+    pixels, usual, darkest = map(_Bands._make, [values, *np.quantile(values, [0.5, 0.01], axis=1)])
 
-    def usual_of(kind: pd.Series) -> pd.Series:
+    def usual_of(kind: np.ndarray) -> _Bands:
         """NaN, which fails no test, where there is too little of it."""
-        return pixels[kind & (kind.mean() >= _ENOUGH)].median()
+        return _Bands(*np.median(values[:, kind], axis=1)) if kind.mean() >= _ENOUGH else _ABSENT
 
-    usual, darkest = pixels.median(), pixels.quantile(0.01)
     plant = usual_of((pixels.B8 - pixels.B4 > 0.15) & (pixels.B8 > 2 * pixels.B4))
     water = usual_of(pixels.B3 - pixels.B8 > 0.01)
     from_nir, from_swir = pixels.B12 - pixels.B8, pixels.B12 - pixels.B11
     signs = {
         "the last band looks like B8A, as in alphabetical order": (
-            abs(from_nir).mean() < 0.7 * abs(from_swir).mean() or from_swir.median() > 0.01
+            abs(from_nir).mean() < 0.7 * abs(from_swir).mean() or np.median(from_swir) > 0.01
         ),
         "band 4 looks like near infrared": (pixels.B4 - np.fmax(pixels.B3, pixels.B5) > 0.08).mean()
         > _ENOUGH,
@@ -137,7 +140,8 @@ def misfit(stored: np.ndarray, reflectance: np.ndarray) -> str | None:
         "the first bands are as blue as the top of the atmosphere": (
             darkest.B1 - darkest.B12 > 0.08 and darkest.B1 > darkest.B2 > darkest.B3
         ),
-        "plants are not bright in all of bands 7 to 10": plant["B7":"B9"].min() < 0.6 * plant.B8,  # type: ignore[misc]
+        "plants are not bright in all of bands 7 to 10": min(plant.B7, plant.B8A, plant.B9)
+        < 0.6 * plant.B8,
         "plants lack their red edge or their fall in the last two bands": (
             plant.B5 >= plant.B6 or min(plant.B11, 0.85 * plant.B8) <= plant.B12
         ),

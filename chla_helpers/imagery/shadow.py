@@ -75,14 +75,14 @@ class Shadows:
 
 @lru_cache(maxsize=192)
 def _tile_shadow(scene: Shadows, tile: Window) -> np.ndarray:
-    shifts = _shifts(scene)
+    shifts, own = _shifts(scene), scene.cells.part(tile)
     up, left = shifts.max(axis=0, initial=0) + MARGIN
     down, right = -shifts.min(axis=0, initial=0) + MARGIN
-    corner = tile.col_off - left, tile.row_off - up
-    around = Window(*corner, left + tile.width + right, up + tile.height + down)
-    bands = scene.read_bands(scene.bands, scene.cells.part(around))
+    wanted = own.part(Window(-left, -up, left + tile.width + right, up + tile.height + down))
+    around = scene.cells.part(scene.cells.window_within(wanted.bounds))
+    bands = scene.read_bands(scene.bands, around)
     shadow = find_shadow(bands, shifts, NEAR_CLOUD_METRES / scene.cell_metres)
-    return shadow[up : up + tile.height, left : left + tile.width].copy()
+    return shadow[around.window_over(own.bounds).toslices()].copy()
 
 
 @lru_cache(maxsize=32)
@@ -99,7 +99,7 @@ def _shifts(scene: Shadows) -> np.ndarray:
         scene.grid.pixels([longitude, east, longitude], [latitude, latitude, north])
     )
     cells = metres @ (pixels[1:] - pixels[0]) / FARTHEST_METRES / scene.step
-    return np.unique(cells.round().astype(int), axis=0)
+    return cells.round().astype(int)
 
 
 def _sun(time: pd.Timestamp, longitude: float, latitude: float) -> tuple[float, float]:
@@ -138,17 +138,17 @@ def find_shadow(bands: Bands, shifts: np.ndarray, near_cells: float) -> np.ndarr
     in_reach = _swept(cloud, shifts)
     if (dark & in_reach).any():  # then cloud is likely just beyond the scene's edge too
         near = ndimage.distance_transform_edt(~cloud) <= near_cells
-        in_reach |= near & _swept(flags == NO_DATA, shifts)
+        in_reach |= near & _swept(flags == NO_DATA, shifts, beyond=True)
     return ndimage.binary_dilation(dark & in_reach, _SQUARE)  # a shadow's edge is soft
 
 
-def _swept(mask: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-    """Every cell that some shift moves the mask onto."""
+def _swept(mask: np.ndarray, shifts: np.ndarray, beyond: bool = False) -> np.ndarray:
+    """Every cell that some shift moves the mask onto. It goes on as `beyond` past its edge."""
     swept = np.zeros_like(mask)
     height, width = mask.shape
     reach = np.abs(shifts).max()
-    padded = np.pad(mask, reach)
-    for top, left in reach - shifts:
+    padded = np.pad(mask, reach, constant_values=beyond)
+    for top, left in np.unique(reach - shifts, axis=0):
         swept |= padded[top : top + height, left : left + width]
     return swept
 
