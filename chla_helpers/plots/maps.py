@@ -154,13 +154,16 @@ def mark(ax: Axes, scene: xr.Dataset, points: pd.DataFrame, **style: Any) -> Pat
 def outline(ax: Axes, scene: xr.Dataset, areas: Mapping[str, shapely.Geometry]) -> None:
     """Draw each area's edge, with its name."""
     halo = [patheffects.withStroke(linewidth=2.2, foreground="white")]
+    grid = Grid.of(scene)
     for name, area in areas.items():
-        shape = Grid.of(scene).project(area)
+        shape = grid.project(area)
         for ring in shapely.get_parts(shape.boundary):
             ax.plot(*ring.xy, color="black", linewidth=0.7, path_effects=halo)
-        west, _, east, north = shape.bounds
+        west, _, east, north = shapely.clip_by_rect(shape, *grid.bounds).bounds
         place = {"xy": ((west + east) / 2, north), "xytext": (0, -3), "textcoords": "offset points"}
-        ax.annotate(name, **place, ha="center", va="top", size=8, path_effects=halo)  # type: ignore[arg-type]
+        ax.annotate(
+            name, **place, ha="center", va="top", size=8, path_effects=halo, annotation_clip=False
+        )  # type: ignore[arg-type]
 
 
 def shape_ratio(scene: xr.Dataset) -> float:
