@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The newest Python that TensorFlow has a build for, if it is installed.
+PYTHON ?= $(shell command -v python$(shell cat .python-version) || echo python3)
 VENV ?= .venv
 BIN := $(VENV)/bin
 TEST_WORKSPACE := $(abspath $(VENV))/test-workspace

@@ -1,5 +1,6 @@
 """Our speed beside the usual recipe's, in one run: python benchmarks/speed.py [NAME ...]"""
 
+import logging
 import os
 import sys
 import tempfile
@@ -36,7 +37,7 @@ def stock_search(name: str, X: np.ndarray, y: np.ndarray, seed: int = 0) -> floa
         return np.mean((hidden @ w[325:350] + w[350] - y) ** 2)
 
     bounds = mealpy.FloatVar(lb=[-1.0] * 351, ub=[1.0] * 351)
-    problem = {"obj_func": mse, "bounds": bounds, "minmax": "min", "log_to": None}
+    problem = {"obj_func": mse, "bounds": bounds, "minmax": "min"}
     solver = mealpy.get_all_optimizers(verbose=False)[RIVALS[name]](epoch=500, pop_size=50)
     return solver.solve(problem, seed=seed).target.fitness
 
@@ -181,6 +182,7 @@ def sweep() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)  # stock mealpy is charged for neither its log nor its bar
     print(machine())
     benchmarks = search, rivals, whole_map, earlier_release, fit, sweep
     known = {work.__name__: work for work in benchmarks}

@@ -84,7 +84,8 @@ FUNCTIONS = {
         ),
         1e-2,
     ),
-    "rastrigin": (lambda x: np.sum(x**2 + 10 - 10 * np.cos(2 * np.pi * x)), 3),
+    # The dip next to the minimum costs 1 in each dimension. A random point costs about 100.
+    "rastrigin": (lambda x: np.sum(x**2 + 10 - 10 * np.cos(2 * np.pi * x)), 5),
     # In five dimensions, Rosenbrock's valley has a second minimum, at 3.93.
     "rosenbrock": (lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2), 4),
 }

@@ -9,14 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm  # as text: a widget would be dead in a notebook that is opened again
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 DRIVE = Path("/content/drive")
 
@@ -31,7 +27,9 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def progress(items: Iterable[Item] | None, label: str | None, total: int | None = None) -> tqdm:
+def progress[Item](
+    items: Iterable[Item] | None, label: str | None, total: int | None = None
+) -> tqdm:
     """A bar with the time left, for work that turns out to be long.
 
     Parameters
@@ -50,7 +48,7 @@ def progress(items: Iterable[Item] | None, label: str | None, total: int | None 
     return tqdm(items, desc=label, total=total, leave=False, delay=1, disable=hidden)
 
 
-def in_threads(
+def in_threads[Item, Result](
     work: Callable[[Item], Result],
     items: Sequence[Item],
     label: str | None = None,

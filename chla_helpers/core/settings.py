@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 import pyproj
@@ -22,10 +22,11 @@ from .errors import ChlaError
 
 EARTH_SEARCH = "https://earth-search.aws.element84.com/v1"
 MIN_CLEAR_SHARE = 0.2
-Schema = TypeVar("Schema", bound=BaseModel)
 
 
-def validated(schema: type[Schema], values: Mapping[str, object], source: str) -> Schema:
+def validated[Schema: BaseModel](
+    schema: type[Schema], values: Mapping[str, object], source: str
+) -> Schema:
     try:
         return schema.model_validate(values)
     except ValidationError as error:

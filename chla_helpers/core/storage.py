@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -18,8 +18,6 @@ import pandas as pd
 from pydantic import BaseModel
 
 from .errors import ChlaError, rounded
-
-Result = TypeVar("Result")
 
 _SIDECARS = [".dbf", ".prj", ".cpg", ".hdr"]  # of shapefiles and ENVI rasters
 
@@ -166,7 +164,7 @@ class Cache:
             self.put(name, key, _sha256(path).encode())
         return path
 
-    def live(self, name: str, key: object, make: Callable[[], Result]) -> Result:
+    def live[Result](self, name: str, key: object, make: Callable[[], Result]) -> Result:
         """An object that cannot be stored, such as an open scene. Only the latest is held."""
         held = self._in_memory.get(name)
         if held is None or held[0] != digest(key):

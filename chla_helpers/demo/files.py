@@ -44,7 +44,7 @@ def scene_dn(day: date) -> dict[str, np.ndarray]:
     elif day in bay.EVENT_DATES:
         cloud_level = 2.0
     else:
-        cloud_level = rng.choice([2.2, 1.6, 1.0, 0.2], p=[0.35, 0.3, 0.25, 0.1])
+        cloud_level = rng.choice(np.array([2.2, 1.6, 1.0, 0.2]), p=[0.35, 0.3, 0.25, 0.1])
     thickness = bay.smooth_field(rng, 7) - cloud_level
     cloud = thickness > 0
     shadow = np.roll(cloud, (-5, -6), axis=(0, 1)) & ~cloud

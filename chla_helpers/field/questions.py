@@ -1,11 +1,9 @@
 """Find every question that a file leaves open, so that one message can ask them all."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from ..core.errors import ChlaError, Unstated
-
-Result = TypeVar("Result")
 
 LISTS = {"bad_qualifiers", "bands", "position", "select"}
 
@@ -25,7 +23,9 @@ def with_answers(keys: Mapping[str, Any], answers: Mapping[str, str]) -> dict[st
     return keys
 
 
-def asking_once(read: Callable[[dict[str, Any]], Result], keys: Mapping[str, Any]) -> Result:
+def asking_once[Result](
+    read: Callable[[dict[str, Any]], Result], keys: Mapping[str, Any]
+) -> Result:
     """Read on past each question, with its first choice for an answer, to find the others."""
     asked: dict[str, Unstated] = {}
     while True:

@@ -6,7 +6,6 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,8 +28,6 @@ from .scene_files import on_grid, opened
 from .scene_names import labels
 from .scenes import OFFSET_SHOWS_ABOVE, Scene, SceneOptions
 from .source import ANNOUNCEMENT, BLOCK, Layers, NoScenes
-
-Result = TypeVar("Result")
 
 COLLECTION = "sentinel-2-l2a"
 ALWAYS_NEEDED = ["B2", "B3", "B4", "B5", "B8", "B11"]
@@ -162,7 +159,9 @@ class CatalogueScene(Scene):
         values = self._retried(band, read)
         return np.where(values == 0, np.nan, values)
 
-    def _retried(self, band: str, read: Callable[[rasterio.DatasetReader], Result]) -> Result:
+    def _retried[Result](
+        self, band: str, read: Callable[[rasterio.DatasetReader], Result]
+    ) -> Result:
         for pause in PAUSES:
             if band in self.gone:
                 raise Broken(self.gone[band])

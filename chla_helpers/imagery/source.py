@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ from .shadow import is_sun_low
 if TYPE_CHECKING:
     import xarray as xr
 
-Day: TypeAlias = date | str | pd.Timestamp
+type Day = date | str | pd.Timestamp
 
 Layers = dict[str, Band]
 BLOCK = 512

@@ -129,12 +129,9 @@ def search(
     start = time.thread_time()
     # Some rivals take infinite steps, which the bounds then clip.
     with one_blas_thread(), np.errstate(divide="ignore", over="ignore", invalid="ignore"):
-        try:
-            best = solver.solve(WeightProblem(X, y, hidden, activation, bound), "swarm", seed=seed)
-        except IndexError as error:  # mealpy's WCA can leave one of its groups empty
-            raise ChlaError(f"{optimizer} failed with {pop_size} individuals. Use more.") from error
+        best = solver.solve(WeightProblem(X, y, hidden, activation, bound), "swarm", seed=seed)
     history = np.array(solver.history.list_global_best_fit)
-    return Search(best.solution, history, solver.nfe_counter - 1, time.thread_time() - start)
+    return Search(best.solution, history, solver.nfe_counter, time.thread_time() - start)
 
 
 @dataclass(eq=False, repr=False)

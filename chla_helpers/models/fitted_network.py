@@ -5,7 +5,7 @@ from functools import cache, cached_property, reduce
 from itertools import compress
 from operator import add
 from types import ModuleType
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,7 +25,7 @@ EVEN_ROWS = 4  # the weight, in rows, of the belief that one width fits all
 FADES_OVER = 0.3  # in log10: the distance beyond the samples' range at which they count no more
 HALF_LOG_ODDS = float(np.log(0.95 / 0.05)) / 2
 LN_10 = float(np.log(10))
-Columns: TypeAlias = Callable[[tuple[bool, ...]], Band]
+type Columns = Callable[[tuple[bool, ...]], Band]
 Array = Annotated[
     np.ndarray,
     PlainValidator(lambda values: np.asarray_chkfinite(values, float)),

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,7 @@ NO_CARD = "It was given no card, so it is taken to estimate Chl-a in µg/L."
 
 FORMAT = 5  # earlier formats are the same without some of the fields that have a default
 
-Rows: TypeAlias = pd.DataFrame | np.ndarray
+type Rows = pd.DataFrame | np.ndarray
 
 MODEL_FILE = Path(__file__).with_name("global_model.json")
 

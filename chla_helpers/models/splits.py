@@ -1,7 +1,6 @@
 """Seeded ways to hold rows out. Each gives masks that are True for the held-out rows."""
 
 from collections.abc import Hashable, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from sklearn.model_selection import GroupShuffleSplit
 
 from ..core.errors import ChlaError
 
-Groups: TypeAlias = Sequence[Hashable] | np.ndarray | pd.Series | pd.Index  # one label a row
+type Groups = Sequence[Hashable] | np.ndarray | pd.Series | pd.Index  # one label a row
 
 FEWEST_GROUPS = 3
 # Dates of one field campaign share their weather, haze and bloom, and so their errors.

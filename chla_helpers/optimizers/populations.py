@@ -8,7 +8,12 @@ from mealpy.utils.target import Target
 
 
 class LessBookkeeping(mealpy.Optimizer):
-    """Scores a population in one call, and skips the diversity statistics."""
+    """Scores a population in one call, and skips the diversity statistics and the bar."""
+
+    def check_problem(self, problem: mealpy.Problem, seed: int | None) -> None:
+        super().check_problem(problem, seed)
+        # Its logger stays silent. With any other value, mealpy draws a bar for every search.
+        self.problem.log_to = "console"
 
     def update_target_for_population(self, pop: list[Agent]) -> list[Agent]:
         if self.mode == "swarm" and pop:

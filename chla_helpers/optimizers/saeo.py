@@ -3,14 +3,12 @@
 Equation numbers are those of the SAEO-BP paper; docs/method.md gives our reading of them.
 """
 
-from typing import TypeAlias
-
 import numpy as np
 from scipy.special import gamma
 
 from .populations import ArrayOptimizer
 
-Values: TypeAlias = float | np.ndarray
+type Values = float | np.ndarray
 _HERBIVORE, _CARNIVORE = 0, 1  # the third diet is the omnivore's
 
 

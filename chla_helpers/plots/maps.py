@@ -160,10 +160,9 @@ def outline(ax: Axes, scene: xr.Dataset, areas: Mapping[str, shapely.Geometry]) 
         for ring in shapely.get_parts(shape.boundary):
             ax.plot(*ring.xy, color="black", linewidth=0.7, path_effects=halo)
         west, _, east, north = shapely.clip_by_rect(shape, *grid.bounds).bounds
-        place = {"xy": ((west + east) / 2, north), "xytext": (0, -3), "textcoords": "offset points"}
-        ax.annotate(
-            name, **place, ha="center", va="top", size=8, path_effects=halo, annotation_clip=False
-        )  # type: ignore[arg-type]
+        top = (west + east) / 2, north
+        looks: dict = {"ha": "center", "va": "top", "size": 8, "path_effects": halo}
+        ax.annotate(name, top, (0, -3), textcoords="offset points", annotation_clip=False, **looks)
 
 
 def shape_ratio(scene: xr.Dataset) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from numbers import Real
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, Literal, cast
 
 import cmocean
 import matplotlib
@@ -25,7 +25,7 @@ from ..spectra.parameters import fixed_limits, is_chlorophyll, split_unit
 
 BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#7f7f7f", "#d55e00"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#8c6d31", "#000000"]
-Limits: TypeAlias = Sequence[float] | Literal["stretch"] | None
+type Limits = Sequence[float] | Literal["stretch"] | None
 _CJK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "SimHei"]
 
 

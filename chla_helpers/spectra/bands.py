@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -26,9 +26,8 @@ _WITHOUT_SWIR = "to go without, set glint = 0 and water_mask = false under [prep
 
 # One band's pixels: a NumPy array, a pandas column, an xarray variable or Earth Engine's Pixels.
 # All answer to NumPy's arithmetic, but they share no static type.
-Band: TypeAlias = Any
-Bands: TypeAlias = Mapping[Any, Band] | pd.DataFrame  # an xarray.Dataset is such a mapping
-SameBands = TypeVar("SameBands", bound=Bands)
+type Band = Any
+type Bands = Mapping[Any, Band] | pd.DataFrame  # an xarray.Dataset is such a mapping
 
 
 class Sensor(NamedTuple):
@@ -98,7 +97,9 @@ def require_bands(data: Iterable[Hashable], needed: Iterable[str], purpose: str)
         raise ChlaError(f"{', '.join(missing)} is missing, and {purpose}.")
 
 
-def deglint(data: SameBands, glint: float = 0.5, sensor: str | None = None) -> SameBands:
+def deglint[SameBands: Bands](
+    data: SameBands, glint: float = 0.5, sensor: str | None = None
+) -> SameBands:
     """Subtract `glint` × the original B11 from every band, B11 included.
 
     Parameters

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import pandas as pd
 import pooch
@@ -43,7 +42,6 @@ WHOLE_AREA = "Whole area"
 ASHORE = "in none of the waters"
 PIXEL_DEGREES = 0.0002
 _INHERITED = {"parameter", "unit", "timezone", "start", "end"}
-TableSection = TypeVar("TableSection", bound=Samples)
 
 
 def shipped(name: str) -> Path:
@@ -145,7 +143,7 @@ class Inputs:
         how = self.files.one(self.settings.waters), self.settings.water_names
         return self.cache.live("waters", [fingerprint(how[0]), how], partial(read_waters, *how))
 
-    def _inheriting(self, section: TableSection) -> TableSection:
+    def _inheriting[TableSection: Samples](self, section: TableSection) -> TableSection:
         missing = _INHERITED - section.model_fields_set
         return section.model_copy(update={key: getattr(self.settings, key) for key in missing})
 

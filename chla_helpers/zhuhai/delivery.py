@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TypeAlias
 from xml.etree import ElementTree
 
 import astral.sun
@@ -30,8 +29,8 @@ from ..imagery.grids import Grid
 from ..imagery.scene_files import readable
 from ..spectra.bands import DN_PER_REFLECTANCE, OHS, ZHUHAI1, band_name
 
-Values: TypeAlias = float | np.ndarray | pd.Series
-BandRows: TypeAlias = pd.Series | pd.DataFrame  # one band's row of a table, or the whole table
+type Values = float | np.ndarray | pd.Series
+type BandRows = pd.Series | pd.DataFrame  # one band's row of a table, or the whole table
 
 _REQUIRED_COLUMNS = ["band", "gain", "offset", "irradiance"]
 # Wide enough for bright cloud, and for black water under an imperfect offset.

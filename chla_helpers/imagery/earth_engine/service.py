@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 import ee
 import google.auth.exceptions
@@ -50,8 +49,6 @@ _NETWORK_FAILURES = (ConnectionError, httplib2.HttpLib2Error, google.auth.except
 
 DEADLINE_MS = 330_000  # the service gives up after five minutes; the client alone never does
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
 
 MOST_AT_ONCE = 8  # the service allows 40, and all of a project's notebooks share them
 SUCCESSES_BEFORE_STEPPING_UP = 50
@@ -174,7 +171,7 @@ class Throttle:
         self._successes = 0
         self._changed = threading.Condition()
 
-    def send(self, request: Callable[[], Result], can_split: bool = False) -> Result:
+    def send[Result](self, request: Callable[[], Result], can_split: bool = False) -> Result:
         """With `can_split`, a request that is too large on its own is not sent again."""
         pauses = list(PAUSES)
         while True:
@@ -222,7 +219,7 @@ class Throttle:
 
 
 @dataclass
-class Splitter(Generic[Job]):
+class Splitter[Job]:
     """Does a job whole if the service allows, and otherwise in halves.
 
     A refused request costs quota too, so the largest size to try drops after a refusal. It then
@@ -235,7 +232,9 @@ class Splitter(Generic[Job]):
     smallest: int
     largest: float = math.inf
 
-    def run(self, job: Job, request: Callable[[Job], Result]) -> Iterator[tuple[Job, Result]]:
+    def run[Result](
+        self, job: Job, request: Callable[[Job], Result]
+    ) -> Iterator[tuple[Job, Result]]:
         """Each part of the job, with its result."""
         size = self.size(job)
         can_split = size > self.smallest
