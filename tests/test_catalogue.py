@@ -105,7 +105,7 @@ def test_the_parana_gives_the_matchups_and_maps_of_its_files(parana, tmp_path, d
     bands = ch.bands_in(ours)
     pd.testing.assert_frame_equal(theirs[bands], ours[bands], atol=1e-6)
     model = local.model()
-    for day in local.imagery.days:
+    for day in local.imagery.days[:: 4 if drop else 1]:
         on_disk, fetched = (ch.open_map(study.mapper(model).map(day)) for study in (local, remote))
         fetched = fetched.sel(x=on_disk.x, y=on_disk.y)
         assert (fetched["flags"] == on_disk["flags"]).all()

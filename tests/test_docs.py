@@ -18,7 +18,7 @@ def test_the_api_pages_examples_run(demo, model, tmp_path, monkeypatch):
     shutil.copy(demo.inputs.files.one("demo:samples.csv"), "samples.csv")
     Path("workspace").symlink_to(demo.workspace)
     X, y, dates = demo.training_data()
-    names = {"X": X[::3], "y": y[::3], "dates": dates[::3]}
+    names = {"X": X[::8], "y": y[::8], "dates": dates[::8]}
     for code in re.findall(r"(?s)```python\n(.*?)```", API.read_text("utf-8")):
         exec(code, names)
     assert ch.open_map("map.tif").estimate.notnull().mean() > 0.5

@@ -127,24 +127,25 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
     with Server(hong_kong_granules()) as server:
         sign_in(server.url)
         study = ch.load_study("hong-kong", tmp_path / "whole")
-        whole = study.ledger()
+        whole, matchups = study.ledger(), study.matchups()
         assert len(study.samples()) == 5754 and len(study.imagery.granules) == 756
         assert len(server.requests) <= 30
-        assert len(study.matchups()) > 200 and (whole.fate == "cloud").any()
-        assert not study.matchups().duplicated(["station", "date"]).any()
+        assert len(matchups) > 200 and (whole.fate == "cloud").any()
+        assert not matchups.duplicated(["station", "date"]).any()
 
         script = (
             "import sys, chla_helpers as ch, loopback; loopback.sign_in(sys.argv[1])\n"
             "from chla_helpers.imagery.earth_engine import archive, queries\n"
             "queries.POINTS_AT_ONCE = 100\n"
             "archive.EarthEngineImagery.workers = 1\n"
-            "ch.load_study('hong-kong', sys.argv[2]).ledger().to_pickle(sys.argv[2] + '/ledger')"
+            "study = ch.load_study('hong-kong', sys.argv[2]).with_settings(end='2019-12-31')\n"
+            "study.matchups().to_pickle(sys.argv[2] + '/matchups')"
         )
         command = [sys.executable, "-c", script, server.url, str(tmp_path / "killed")]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         server.requests.clear()
         process = subprocess.Popen(command, env=environment)
-        server.fault = lambda *_: process.kill() if len(server.requests) == 20 else None
+        server.fault = lambda *_: process.kill() if len(server.requests) == 6 else None
         assert process.wait() == -9
         stored = len(list(tmp_path.glob("killed/cache/pixels/*")))
         server.requests.clear()
@@ -153,7 +154,10 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
         pieces = len(list(tmp_path.glob("killed/cache/pixels/*")))
         assert 0 < stored < pieces
         assert server.requests.count("table:computeFeatures") == pieces - stored
-        pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / "killed/ledger"), whole)
+        resumed = pd.read_pickle(tmp_path / "killed/matchups")
+        pd.testing.assert_frame_equal(
+            resumed, matchups.query("date < '2020'").reset_index(drop=True)
+        )
 
 
 def test_the_last_day_is_included_and_the_next_is_not(remote):

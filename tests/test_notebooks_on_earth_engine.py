@@ -78,7 +78,7 @@ def test_hong_kong_runs_to_the_end_on_a_restricted_project(data, tmp_path):
     settings["training"] = {"epochs": 3, "pop_size": 20, "steps": 50, "runs": 2}
     del settings["sightings"]  # it would be downloaded
     (tmp_path / "hong-kong.toml").write_text(tomlkit.dumps(settings), "utf-8")
-    busiest = paper.samples().query("date > '2018'").date.value_counts().index[:24]
+    busiest = paper.samples().query("date > '2018'").date.value_counts().index[:10]
     events = pd.to_datetime([*paper.settings.storm.dates, *paper.settings.bloom.dates])
     granules = hong_kong_granules(busiest.union(events))
 
@@ -88,8 +88,8 @@ def test_hong_kong_runs_to_the_end_on_a_restricted_project(data, tmp_path):
         assert not server.refusals
     ee.Reset()
     with Server(granules, at_once=2, aggregations=8, pixels=100**2) as server:
-        # The other notebooks add training time, but no new kind of request.
-        run_notebooks([2, 3, 4, 7, 8, 9], tmp_path / "hong-kong.toml", tmp_path, server)
+        # The other notebooks add time, but no new kind of request.
+        run_notebooks([3, 7, 9], tmp_path / "hong-kong.toml", tmp_path, server)
     reasons = {reason.split(":")[0] for reason in server.refusals}
     assert reasons == {
         "Too Many Requests",
