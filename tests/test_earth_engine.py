@@ -145,7 +145,7 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         server.requests.clear()
         process = subprocess.Popen(command, env=environment)
-        server.fault = lambda *_: process.kill() if len(server.requests) == 6 else None
+        server.fault = lambda *_: process.kill() if len(server.requests) == 11 else None
         assert process.wait() == -9
         stored = len(list(tmp_path.glob("killed/cache/pixels/*")))
         server.requests.clear()

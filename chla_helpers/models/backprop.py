@@ -39,7 +39,7 @@ def tensorflow() -> ModuleType:
     except ModuleNotFoundError:
         raise ChlaError(
             "Training a network needs TensorFlow, which is not installed: it has no build for "
-            "Intel Macs or the newest Python. Train in Colab. Maps work without it."
+            "Intel Macs or Python 3.15. Train on Python 3.14, or in Colab. Maps work without it."
         ) from None
     return tensorflow
 
