@@ -72,7 +72,9 @@ def on_real_matchups() -> None:
         figure, (ax,) = panels(1, 1, 4, 3.8)
         ax.plot([0, 100], [0, 100], color="grey", linestyle="--", label="Perfect")
         for name, rows in {"Taiwan": np.s_[: len(y)], "USA": np.s_[len(y) :]}.items():
-            observed, stated = calibration_curve(reached[rows], chance[rows], n_bins=10)
+            observed, stated = calibration_curve(
+                reached[rows], chance[rows], n_bins=10, strategy="uniform"
+            )
             ax.plot(
                 100 * stated, 100 * observed, marker="o", label=f"{name}, n = {len(chance[rows]):,}"
             )

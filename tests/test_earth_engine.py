@@ -145,13 +145,14 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
         server.requests.clear()
         process = subprocess.Popen(command, env=environment)
-        server.fault = lambda *_: process.kill() if len(server.requests) == 11 else None
+        pixels = tmp_path / "killed/cache/pixels"
+        server.fault = lambda *_: process.kill() if len(list(pixels.glob("*"))) > 1 else None
         assert process.wait() == -9
-        stored = len(list(tmp_path.glob("killed/cache/pixels/*")))
+        stored = len(list(pixels.glob("*")))
         server.requests.clear()
         server.fault = lambda *_: None
         subprocess.run(command, env=environment, check=True)
-        pieces = len(list(tmp_path.glob("killed/cache/pixels/*")))
+        pieces = len(list(pixels.glob("*")))
         assert 0 < stored < pieces
         assert server.requests.count("table:computeFeatures") == pieces - stored
         resumed = pd.read_pickle(tmp_path / "killed/matchups")

@@ -1,5 +1,6 @@
 """A list of separate waters, by name: outlines, or points that stand for the water around them."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ NEAR_DEGREES = 0.001  # a sample from a jetty can lie just outside the outline
 _NAME = (
     "names?|nombre|nome?|naam|namn|lake|water|waterbody|reservoir|beach|site|station|.*名[称稱]?"
 )
+_TOTAL = r"(?i)(grand )?(totals?|sum|mean|average):?|[合总總][计計]"
 
 
 def read_waters(path: Path, names: str | None = None) -> dict[str, shapely.Geometry]:
@@ -29,7 +31,9 @@ def read_waters(path: Path, names: str | None = None) -> dict[str, shapely.Geome
         table = table_of_places(path)
         cells, shapes = table.cells, shapely.points(read_positions(table)[POSITION])
     check_limit("waters in a study", len(cells), path.name)
-    waters = dict(zip(cells[_header(cells, names, path.name)], map(_outline, shapes), strict=True))
+    named = zip(cells[_header(cells, names, path.name)], shapes, strict=True)
+    # A spreadsheet's sum of coordinates can be a place on Earth.
+    waters = {name: _outline(shape) for name, shape in named if not re.fullmatch(_TOTAL, name)}
     if unplaced := [name for name, shape in waters.items() if not shape]:
         raise ChlaError(
             f"{path.name} has no outline, or longitude and latitude, for {unplaced[:5]}."
@@ -45,7 +49,7 @@ def _header(cells: pd.DataFrame, stated: str | None, file: str) -> str:
         return found[0]
     raise Unstated(
         f"{file} needs one column that gives each water a name of its own; these could: {fit}. "
-        'Choose with water_names = "its header", or make the names differ.',
+        'Choose with water_names = "its header", or give each row a name, and make them differ.',
         "water_names",
         fit,
     )
