@@ -13,7 +13,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
-from affine import Affine
 from rasterio.windows import Window
 from xarray.backends import BackendArray
 from xarray.core import indexing
@@ -38,6 +37,7 @@ _SCL_CLASSES = set(range(12))
 _QA60_CODES = {1024, 2048, 3072}
 _Bands = namedtuple("_Bands", "B1 B2 B3 B4 B5 B6 B7 B8 B8A B9 B11 B12")
 _ABSENT = _Bands(*np.full(12, np.nan))
+_STRIP_ROWS = 1024
 _ENOUGH = 0.05  # the share of pixels from which a kind of surface counts
 
 # The darkest pixels of a real scene are near 0 in some band. The offset lifts them to 0.1.
@@ -378,12 +378,16 @@ class _LazyBand(BackendArray):
         rows, columns = (np.arange(size)[at] for size, at in zip(self.shape, key, strict=True))
         if not (rows.size and columns.size):
             return np.empty(rows.shape + columns.shape, self.dtype)
-        # A thinned band is read on coarser pixels, each centred on one that is wanted.
-        down, across = (getattr(at, "step", None) or 1 for at in key)
-        corner = columns.min() - (across - 1) / 2, rows.min() - (down - 1) / 2
-        part = self.scene.grid.part(Window(*corner, columns.size, rows.size))
-        part = part._replace(transform=part.transform * Affine.scale(across, down))
-        return self.scene.read([self.name], part)[self.name].reshape(rows.shape + columns.shape)
+        thin = tuple(slice(None, None, getattr(at, "step", None)) for at in key)
+        # In strips, so that a thinned band is never held at full size.
+        strips = np.array_split(rows.ravel(), 1 + np.ptp(rows) // _STRIP_ROWS)
+        parts = [self._spanning(strip, columns)[thin].copy() for strip in strips if strip.size]
+        return np.concatenate(parts).reshape(rows.shape + columns.shape)
+
+    def _spanning(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        spans = [(int(axis.min()), int(axis.max()) + 1) for axis in (rows, columns)]
+        part = self.scene.files.grid.part(Window.from_slices(*spans))
+        return self.scene.read([self.name], part)[self.name]
 
 
 def check_scene(path: Path, options: settings.Imagery) -> tuple[str, list[str]]:

@@ -280,8 +280,8 @@ def _without_zeros(matrix: np.ndarray, columns: Columns) -> tuple[np.ndarray, Ba
 
 def _tails(residuals: np.ndarray, level: float) -> tuple[Band, Band]:
     # Weibull positions are the conformal ones: the k-th of n residuals is at k / (n + 1).
-    shares = [(1 - level) / 2, (1 + level) / 2]
-    below, above = np.quantile(residuals, shares, method="weibull").tolist()
+    places = np.linspace(-1, 1, len(residuals) + 2)[1:-1]
+    below, above = np.interp([-level, level], places, np.sort(residuals)).tolist()
     return min(below, 0.0), max(above, 0.0)
 
 
