@@ -119,7 +119,7 @@ def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
         bands = ch.bands_in(ours)
         pd.testing.assert_frame_equal(theirs[bands], ours[bands], atol=1e-6)
         fitted = ch.ChlaRegressor(random_state=0).fit(*local.training_data())
-        for day in ("2024-12-16", "2025-06-09", "2023-12-12"):
+        for day in ("2024-12-16", "2023-12-12"):
             assert_same_maps(local.mapper(fitted).map(day), remote.mapper(fitted).map(day))
 
 

@@ -140,7 +140,9 @@ class Grid(NamedTuple):
 
     def in_degrees(self, shape: shapely.Geometry) -> shapely.Geometry:
         """The way back from `project`. A shape that crosses 180° is cut there."""
-        moved = shape and rasterio.warp.transform_geom(self.crs, "EPSG:4326", shape)
+        if shape.is_empty:
+            return shape
+        moved = rasterio.warp.transform_geom(self.crs, "EPSG:4326", shape)
         return shapely.make_valid(shapely.geometry.shape(moved))
 
     def pixels(

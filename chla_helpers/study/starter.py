@@ -159,15 +159,11 @@ def _read(path: Path, keys: Keys) -> tuple[Keys, SampleRows]:
     form = validated(MatchupTable, table, "The answers")
     cells, value = open_table(path, form), form.columns.get("value")
     measured = _measured(cells.named(value) if value else "".join(form.select[:1]), keys)
-    form, stations = (
-        form.model_copy(update=measured),
-        Path(form.stations) if form.stations else None,
-    )
+    form = form.model_copy(update=measured)
+    stations = Path(form.stations) if form.stations else None
     if len(band_columns(cells)) >= FEWEST_BANDS:
-        section, read = (
-            "matchup_table",
-            read_matchup_table([path], stations, None, Preprocessing(), None, form),
-        )
+        section = "matchup_table"
+        read = read_matchup_table([path], stations, None, Preprocessing(), None, form)
     else:
         validated(Samples, table, "The answers")
         section, read = "samples", read_rows(path, stations, form)
