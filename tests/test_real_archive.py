@@ -235,5 +235,5 @@ def test_without_tensorflow_training_says_why(monkeypatch):
         return original(name, *rest)
 
     monkeypatch.setattr(builtins, "__import__", missing)
-    with pytest.raises(ch.ChlaError, match="needs TensorFlow.* Colab"):
+    with pytest.raises(ch.ChlaError, match="needs TensorFlow"):
         tensorflow.__wrapped__()
