@@ -105,10 +105,8 @@ def _map_one(
     named_by_user: bool,
 ) -> str:
     """Write the GeoTIFF, and give what to tell the user."""
-    picture, title = (
-        target.with_suffix(".png"),
-        _title(" ".join(scene.scenes), scene.attrs.get("date")),
-    )
+    picture = target.with_suffix(".png")
+    title = _title(" ".join(scene.scenes), scene.attrs.get("date"))
     old = earlier_map(target)
     earlier = old and _title(old.get("scenes", "an unnamed scene"), old.get("date"))
     if earlier and earlier != title and not named_by_user:
@@ -116,7 +114,7 @@ def _map_one(
     if picture.exists() and not _is_own_picture(picture):
         raise ChlaError(f"{picture} was not made by chla map. Move it, or give another --out.")
 
-    tags = open_map(map_scene(model, scene, target, outline=outline), 1).attrs
+    tags = earlier_map(map_scene(model, scene, target, outline=outline))
     source = " from simulated data" if "SIMULATED" in tags else ""
     replaced = f", in place of the map of {earlier}" if earlier else ""
     water = f"{tags['water_km2']} km² of water, of which {tags['open_water_km2']} km² is open water"

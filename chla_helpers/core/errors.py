@@ -1,6 +1,7 @@
 """The one error that users are meant to see, the limits on input, and help with wording."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 LIMITS = {
     "bytes in a table or model file": 200_000_000,
@@ -52,6 +53,13 @@ def check_limit(what: str, amount: int, source: object = "The request") -> None:
             f"{source} is too large: the limit on {what} is {LIMITS[what]:,}, "
             f"and it needs {amount:,} or more. Split it or reduce it."
         )
+
+
+def check_file(path: Path) -> Path:
+    if not path.is_file():
+        raise ChlaError(f"There is no file at {path}.")
+    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    return path
 
 
 def listed(names: Sequence[str], last_joint: str = "and") -> str:

@@ -5,9 +5,10 @@ import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, suppress
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from joblib import cpu_count
@@ -61,11 +62,10 @@ def in_threads[Item, Result](
             yield from map(work, progress(items, label))
             return
         with ThreadPoolExecutor(workers) as pool:
-            waiting = deque(items)
-            running: deque[Future[Result]] = deque()
-            for _ in progress(range(len(items)), label):
-                while waiting and len(running) <= workers:
-                    running.append(pool.submit(work, waiting.popleft()))
+            submitted = (pool.submit(work, item) for item in items)
+            running = deque(islice(submitted, workers))
+            for _ in progress(items, label):
+                running.extend(islice(submitted, 1))
                 yield running.popleft().result()
 
 

@@ -13,7 +13,7 @@ from ..models.ensemble import best_line, global_network
 from ..models.regressor import Card, Rows
 from ..spectra.bands import MSI, Bands
 from ..spectra.optics import qaa_chlorophyll
-from ..spectra.parameters import conversion, has_word, is_chlorophyll
+from ..spectra.parameters import from_micrograms, has_word
 from .metrics import log_errors
 
 _DARKEST = 1e-4  # one DN. Ratios have no meaning below it, and glint correction can go there.
@@ -95,10 +95,7 @@ def simple_estimates(X: Rows, y: np.ndarray, held_out: np.ndarray, card: Card) -
         found.loc[test, "Best line"] = 10 ** line.logs(table[test])
     if unaided := global_network(card, table):
         found[GLOBAL] = 10 ** unaided.logs(table)
-    formulas, factor = (
-        OF_CHLOROPHYLL,
-        is_chlorophyll(card.parameter) and conversion("µg/L", card.unit),
-    )
+    formulas, factor = OF_CHLOROPHYLL, from_micrograms(card.parameter, card.unit)
     if has_word(card.parameter, "turb.*") and has_word(card.unit, "ntu|fnu|ftu"):
         formulas, factor = OF_TURBIDITY, 1
     if factor and card.sensor == MSI.name:

@@ -139,11 +139,11 @@ def compare(
         make_optimizer(name, epochs, pop_size)  # a misspelt name should not wait its turn
     held_out = make_splits(len(y), runs, protocol, groups, seed)
     scaled = [ScaledRows(X, y, test) for test in held_out]
-    budget = {"hidden": hidden, "epochs": epochs, "pop_size": pop_size}
+    budget = hidden, epochs, pop_size
     tasks = list(itertools.product(algorithms, range(runs)))
     keys = [digest(name, X, y, held_out[run], budget, seed + run) for name, run in tasks]
     jobs = [
-        joblib.delayed(search)(*scaled[run].training_rows(), name, seed=seed + run, **budget)
+        joblib.delayed(search)(*scaled[run].training_rows(), name, *budget, seed + run)
         for name, run in tasks
     ]
     if n_jobs is None:

@@ -98,10 +98,8 @@ class Validation:
     def scores(self) -> pd.DataFrame:
         if not self.models:
             return pd.DataFrame()
-        y, found = (
-            self.estimates.measured,
-            self.estimates.drop(columns=_NOT_ESTIMATES, errors="ignore"),
-        )
+        y = self.estimates.measured
+        found = self.estimates.drop(columns=_NOT_ESTIMATES, errors="ignore")
         table = pd.DataFrame({name: score(y, found[name]) for name in found}).T
         if "low" in self.estimates:
             inside = y.between(self.estimates.low, self.estimates.high)
@@ -122,11 +120,8 @@ class Validation:
 
 def _bootstrap_means(table: pd.DataFrame, codes: np.ndarray) -> pd.DataFrame:
     """The columns' means in each of a thousand draws of whole groups."""
-    totals, sizes, rng = (
-        table.groupby(codes).sum().to_numpy(),
-        np.bincount(codes),
-        np.random.default_rng(0),
-    )
+    totals, sizes = table.groupby(codes).sum().to_numpy(), np.bincount(codes)
+    rng = np.random.default_rng(0)
     draws = (rng.integers(0, len(sizes), len(sizes)) for _ in range(1000))
     return pd.DataFrame(
         [totals[draw].sum(axis=0) / sizes[draw].sum() for draw in draws], columns=list(table)
@@ -194,37 +189,32 @@ def validate(
     held_out = folds(codes, np.random.default_rng(seed))
     # Each fold is told what the final model is told, so that its intervals are of the same kind.
     told = pd.DataFrame(
-        {
-            "groups": own_codes,
-            "bounds": np.asarray(bounds).tolist(),
-            "waters": np.asarray(waters).tolist(),
-        }
+        {"groups": own_codes, "bounds": np.asarray(bounds), "waters": np.asarray(waters)}
     )
     models = [fitted_on(~test, model, X, y, told) for test in progress(held_out, "Validation")]
     result = Validation(estimates, codes, held_out, models, told)
     card = card_for(X, getattr(model, "card", None))
     own = result.estimated(X).rename(columns={"estimate": MODEL})
     estimates = result.estimates = estimates.join([own, simple_estimates(X, y, held_out, card)])
+    group_count = own_codes.max() + 1
     if climatology is not None:
-        result.estimates[CLIMATOLOGY] = np.asarray(climatology, float)
-        if own_codes.max() + 1 >= GROUPS_FOR_A_VERDICT:
+        estimates[CLIMATOLOGY] = np.asarray(climatology, float)
+        if group_count >= GROUPS_FOR_A_VERDICT:
             _add_blend(result)
-    result.held_out_name = name if own_codes.max() + 1 >= FEWEST_GROUPS else "samples"
-    result.useful, finding = _finding(result, name, own_codes.max() + 1)
+    result.held_out_name = name if group_count >= FEWEST_GROUPS else "samples"
+    result.useful, finding = _finding(result, name, group_count)
     result.verdict = finding + _blooms_caught(
         estimates, threshold or default_threshold(card.parameter, card.unit), card
     )
-    result.credit = global_model().card_.credit if GLOBAL in result.estimates else ""
+    result.credit = global_model().card_.credit if GLOBAL in estimates else ""
     return result
 
 
 def _add_blend(result: Validation) -> None:
     """A weighted mean of the logs of the model and the climatology."""
     table, line = result.estimates, LinearRegression(positive=True)
-    logs, target = (
-        np.log10(table[[MODEL, CLIMATOLOGY]].clip(SMALLEST_ESTIMATE)),
-        np.log10(table.measured),
-    )
+    logs = np.log10(table[[MODEL, CLIMATOLOGY]].clip(SMALLEST_ESTIMATE))
+    target = np.log10(table.measured)
     table[COMBINED] = 10 ** cross_val_predict(line, logs, target, cv=as_splits(result.held_out))
     line.fit(logs, target)
     result.with_climatology = [float(line.intercept_), *line.coef_.tolist()]

@@ -8,7 +8,7 @@ from zipfile import BadZipFile, ZipFile
 import shapely
 import tzfpy
 
-from ..core.errors import ChlaError, check_limit
+from ..core.errors import ChlaError, check_file
 
 if TYPE_CHECKING:
     import geopandas
@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 def read_layer(path: Path) -> "geopandas.GeoDataFrame":
     import geopandas
 
-    if not path.is_file():
-        raise ChlaError(f"There is no file at {path}.")
-    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    check_file(path)
     try:
         source = _zipped_shapefile(path) if path.suffix.lower() == ".zip" else path
         layers = list(geopandas.list_layers(source).dropna().name)

@@ -6,8 +6,8 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,17 +15,20 @@ import pandas as pd
 import pyarrow as pa
 from ftfy import guess_bytes
 
-from ..core.errors import ChlaError, Unstated, check_limit
-from ..spectra.parameters import kind_of, same_name, split_unit
+from ..core.errors import ChlaError, Unstated, check_file, check_limit
+from ..spectra.parameters import kind_of, same_name, simplify, split_unit
 from .outlines import read_layer
-from .tables import PLAIN, ROLES, Layout, Preamble, Table, candidates, known_layouts, recognise
+from .tables import PLAIN, ROLES, SEABASS, Layout, Table, candidates, recognise
 
 _DATE = re.compile(r"\d{1,4}([-/.])(\d\d?|[A-Za-z]{3})\1\d{1,4}(?![.\d]).*|(19|20)\d{6}")
 _NUMBER = re.compile(r"[-+<>]?[\d.,]+")
 _OTHER_UNITS = re.compile(r"(?i)utc|degrees?(_\w+)?|[(\[].*[)\]]")
+_SEABASS_KEY = re.compile(r"(?m)^\s*/(\w+)=([^[\r\n]*[^[\s])")  # a unit may follow in brackets
 _WIDEST = 2000  # cells of a row that are looked at
 
 LAYER_SUFFIXES = {".gpkg", ".geojson", ".json", ".shp", ".zip"}
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
+_WORKBOOKS = {".xlsx", ".xlsm"}
 ENCODING_ADVICE = 'State its encoding, as in encoding = "big5", or save it as UTF-8 or xlsx.'
 HEAD_ROWS = 500  # some publishers write hundreds of comment lines
 _CELLS_AT_ONCE = 500_000
@@ -33,9 +36,13 @@ _CELLS_AT_ONCE = 500_000
 
 class Header(NamedTuple):
     names: list[str]
-    rows_used: int  # the data starts after this many rows
-    roles: set[str]  # that its names seem to play
-    evenness: float  # the share of the following rows that have as many cells
+    rows_used: int = 0  # the data starts after this many rows
+    roles: Set[str] = frozenset()  # that its names seem to play
+    evenness: float = 1  # the share of the following rows that have as many cells
+
+    def merit(self) -> tuple[float, float]:
+        """A title or a list of sensors can name roles too, but the rows below are not as wide."""
+        return len(self.roles) * (0.2 + self.evenness), self.evenness
 
 
 def find_header(head: Sequence[list[str]], stated: Sequence[str]) -> Header | None:
@@ -53,8 +60,7 @@ def find_header(head: Sequence[list[str]], stated: Sequence[str]) -> Header | No
             found.append(_as_header(head, number, stated))
         if len(found) > 60:
             break
-    # A title or a list of sensors can name roles too, but the rows below are not as wide.
-    return max(found, key=lambda each: len(each.roles) * (0.2 + each.evenness), default=None)
+    return max(found, key=Header.merit, default=None)
 
 
 def _as_header(head: Sequence[list[str]], number: int, stated: Sequence[str]) -> Header:
@@ -124,24 +130,19 @@ def read_table(
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Table:
-    path, stated = Path(path), dict(columns or {})
-    if not path.is_file():
-        raise ChlaError(f"There is no file at {path}.")
-    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    path, stated = check_file(Path(path)), dict(columns or {})
     suffix, names = path.suffix.lower(), [name for name in stated.values() if name]
     if suffix in {".xls", ".ods", ".numbers"}:
         raise ChlaError(f"{path.name}: save it as .xlsx or CSV first.")
     try:
         if suffix in LAYER_SUFFIXES:
             reading = _layer(path)
-        elif suffix in {".xlsx", ".xlsm"}:
+        elif suffix in _WORKBOOKS:
             reading = _workbook(path, names, sheet)
         else:
-            content = path.read_bytes()
-            check_limit("rows in a table", content.count(b"\n") - HEAD_ROWS, path.name)
-            reading = _text(path.name, content, encoding, names)
+            reading = _text(path, encoding, names)
         layout = reading.layout or recognise(reading.header.names)
-        cells = _cells(path.name, reading, layout, may_be_ragged=suffix in {".xlsx", ".xlsm"})
+        cells = _cells(path.name, reading, layout, may_be_ragged=suffix in _WORKBOOKS)
     except (csv.Error, zipfile.BadZipFile, KeyError) as error:
         raise ChlaError(f"{path.name} is damaged or has an unclosed quote: {error}.") from None
     except UnicodeError:
@@ -151,10 +152,9 @@ def read_table(
     except OSError as error:
         raise ChlaError(f"{path.name} cannot be read: {error.strerror}.") from None
     for header, (source, pattern, result) in layout.derived.items():
-        if len(found := cells[source][cells[source].str.fullmatch(pattern)]):
-            cells[header] = (
-                found.str.replace(pattern, result, regex=True).reindex(cells.index).fillna("")
-            )
+        found = cells[source].str.replace(pattern, result, regex=True)
+        if (fits := cells[source].str.fullmatch(pattern)).any():
+            cells[header] = found.where(fits, "")
     return Table(path.name, cells, stated, layout, reading.how)
 
 
@@ -168,75 +168,54 @@ def _read(rows: Iterator[list[str]], stated: list[str], how: str) -> _Reading | 
     return _Reading(header, chain(head[header.rows_used :], rows), how) if header else None
 
 
-def _text(name: str, content: bytes, stated_encoding: str | None, stated: list[str]) -> _Reading:
-    text, encoding = (
-        (content.decode(stated_encoding), stated_encoding)
-        if stated_encoding
-        else guess_bytes(content)
-    )
-    if not (stated_encoding or encoding.startswith("utf")):
-        warnings.warn(f"{name} is not UTF-8. Is its text garbled? {ENCODING_ADVICE}", stacklevel=2)
+def _text(path: Path, stated_encoding: str | None, stated: list[str]) -> _Reading:
+    content = path.read_bytes()
+    check_limit("rows in a table", content.count(b"\n") - HEAD_ROWS, path.name)
+    if encoding := stated_encoding:
+        text = content.decode(encoding)
+    else:
+        text, encoding = guess_bytes(content)
+        if not encoding.startswith("utf"):
+            doubt = f"{path.name} is not UTF-8. Is its text garbled? {ENCODING_ADVICE}"
+            warnings.warn(doubt, stacklevel=2)
     lines = text.replace("\0", "").lstrip("\ufeff").splitlines(keepends=True)
-    if reading := _with_preamble(iter(lines), encoding):
+    if reading := _seabass(lines, encoding):
         return reading
-    readings = []
-    for separator, word in {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}.items():
-        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        readings.append(_read(_stripped(rows), stated, f"{encoding} text split at {word}"))
-    # Any sentence splits at its spaces, so they only count when nothing else gives a table.
-    if not any(each and len(each.header.roles) > 1 for each in readings):
-        rows = csv.reader(map(str.strip, lines), delimiter=" ", skipinitialspace=True)
-        spaced = _read(_stripped(rows), stated, f"{encoding} text split at spaces")
-        if not any(each and each.header.evenness > 0.8 for each in readings):
-            readings.append(spaced)
-    if not any(readings):
-        raise ChlaError(f"{name}: found no header row above its data. Add one.")
-    return max(
-        filter(None, readings),
-        key=lambda each: (
-            len(each.header.roles) * (0.2 + each.header.evenness),
-            each.header.evenness,
-        ),
-    )
+    readings: list[_Reading] = []
+    for separator, word in _SEPARATORS.items():
+        if separator == " ":
+            # Any sentence splits at its spaces, so they only count when nothing else gives a table.
+            if any(len(each.header.roles) > 1 or each.header.evenness > 0.8 for each in readings):
+                break
+            lines = list(map(str.strip, lines))
+        rows = _stripped(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        if reading := _read(rows, stated, f"{encoding} text split at {word}"):
+            readings.append(reading)
+    if not readings:
+        raise ChlaError(f"{path.name}: found no header row above its data. Add one.")
+    return max(readings, key=lambda each: each.header.merit())
 
 
-def _with_preamble(lines: Iterator[str], encoding: str) -> _Reading | None:
-    head = [line.strip() for line in islice(lines, HEAD_ROWS)]
-    for layout in known_layouts():
-        if (keys := layout.preamble) and _value_after(keys.names, head):
-            ends = [n for n, line in enumerate(head) if line.lower().startswith(keys.end)]
-            used = ends[0] + 1 if ends else len(head)
-            names, rows = _under_preamble(keys, head[:used], chain(head[used:], lines))
-            return _Reading(Header(names, used, set(), 1), rows, f"{encoding} text", layout)
-    return None
-
-
-def _value_after(start: str, head: list[str]) -> str:
-    return next((line[len(start) :] for line in head if line.lower().startswith(start)), "")
-
-
-def _under_preamble(
-    keys: Preamble, head: list[str], lines: Iterable[str]
-) -> tuple[list[str], Iterator[list[str]]]:
-    fields = _value_after(keys.names, head).split(",")
+def _seabass(lines: list[str], encoding: str) -> _Reading | None:
+    """Its header is lines of /key=value, and some of those hold for every row."""
+    head = list(takewhile(lambda line: "/end_header" not in line.lower(), lines[:HEAD_ROWS]))
+    keys = {key.lower(): value for key, value in _SEABASS_KEY.findall("".join(head))}
+    if "fields" not in keys:
+        return None
+    fields = keys["fields"].split(",")
     shared = {
-        instead_of.split("|")[0]: value.partition("[")[0]  # a unit follows in brackets
-        for instead_of, key in keys.for_every_row.items()
-        if (value := _value_after(key, head))
-        and not any(same_name(a, b) for a in instead_of.split("|") for b in fields)
+        names[0]: keys[key]
+        for key, names in SEABASS.for_every_row.items()
+        if key in keys and not set(names) & set(map(simplify, fields))
     }
-    codes = {
-        _trimmed(code): meaning
-        for key, meaning in {keys.missing: "", keys.below_detection: "ND"}.items()
-        if (code := _value_after(key, head))
-    }
+    codes = {_trimmed(keys[key]): word for key, word in SEABASS.codes.items() if key in keys}
 
     def cells(line: str) -> list[str]:
         written = [*shared.values(), *re.split(r"\s*,\s*|\s+", line.strip())]
         return [codes.get(_trimmed(cell), cell) for cell in written] if line.strip() else []
 
-    units = _value_after(keys.units, head).split(",")
-    return [*shared, *with_units(fields, units)], map(cells, lines)
+    header = Header([*shared, *with_units(fields, keys.get("units", "").split(","))], len(head) + 1)
+    return _Reading(header, map(cells, lines[header.rows_used :]), f"{encoding} text", SEABASS)
 
 
 def _trimmed(number: str) -> str:
@@ -247,13 +226,13 @@ def _workbook(path: Path, stated: list[str], wanted: str | None) -> _Reading:
     import openpyxl
 
     workbook = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), True, data_only=True)
-    readings = {}
+    tables = {}
     for sheet in workbook.worksheets:
         sheet.reset_dimensions()  # some programs write a wrong size
-        rows = _stripped(sheet.iter_rows(values_only=True))
-        if not wanted or same_name(sheet.title, wanted):
-            readings[sheet.title] = _read(rows, stated, f"the sheet {sheet.title!r}")
-    tables = {title: reading for title, reading in readings.items() if reading}
+        if same_name(sheet.title, wanted or sheet.title) and (
+            reading := _read(_stripped(sheet.values), stated, f"the sheet {sheet.title!r}")
+        ):
+            tables[sheet.title] = reading
     if not tables:
         problem = f"has no table on a sheet called {wanted!r}" if wanted else "has no header row"
         raise ChlaError(f"{path.name} {problem}. Its sheets are {workbook.sheetnames}.")
@@ -282,7 +261,7 @@ def _layer(path: Path) -> _Reading:
     points = layer.geometry.representative_point()
     cells = cells.assign(longitude=points.x, latitude=points.y).astype(object)
     rows = _stripped(cells.where(cells.notna(), None).itertuples(index=False))
-    return _Reading(Header(list(cells), 0, set(), 1), rows, "a point layer")
+    return _Reading(Header(list(cells)), rows, "a point layer")
 
 
 def _cells(name: str, reading: _Reading, layout: Layout, may_be_ragged: bool) -> pd.DataFrame:

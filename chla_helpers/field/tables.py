@@ -4,7 +4,6 @@ import re
 import tomllib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import filterfalse
 from pathlib import Path
 
@@ -39,21 +38,11 @@ EMPTY = {"", "na", "n/a", "nan", "-"}
 _ABOUT_THE_VALUE = ["unit", "qualifier", "limit"]
 
 
-class Preamble(BaseModel, extra="forbid"):
-    """How the lines above the data start, in a format whose header is not a row."""
-
-    names: str
-    units: str
-    end: str
-    missing: str
-    below_detection: str
-    for_every_row: dict[str, str] = {}  # by the fields that it stands in for
-
-
 class Layout(BaseModel, extra="forbid", frozen=True):
     name: str = "a plain table"
     signs: list[str] = []
-    preamble: Preamble | None = None
+    for_every_row: dict[str, list[str]] = {}
+    codes: dict[str, str] = {}
     columns: dict[str, list[str]] = {}
     not_data: str | None = None  # a row whose cells mostly match is dropped
     derived: dict[str, list[str]] = {}
@@ -74,18 +63,14 @@ class Layout(BaseModel, extra="forbid", frozen=True):
         return name
 
 
-PLAIN = Layout()
-
-
-@cache
-def known_layouts() -> list[Layout]:
-    text = Path(__file__).with_name("layouts.toml").read_text("utf-8")
-    return [Layout(**entry) for entry in tomllib.loads(text)["layout"]]
+_LAYOUTS = tomllib.loads(Path(__file__).with_name("layouts.toml").read_text("utf-8"))
+LAYOUTS = {entry["name"]: Layout(**entry) for entry in _LAYOUTS["layout"]}
+PLAIN, SEABASS = Layout(), LAYOUTS["SeaBASS"]
 
 
 def recognise(headers: Iterable[str]) -> Layout:
     present = set(map(simplify, headers))
-    for layout in known_layouts():
+    for layout in LAYOUTS.values():
         if layout.signs and present >= set(map(simplify, layout.signs)):
             return layout
     return PLAIN

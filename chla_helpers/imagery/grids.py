@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -121,14 +121,16 @@ class Grid(NamedTuple):
             view[:-1] |= view[1:]
         return grown
 
-    def windows(self, size: int) -> list[Window]:
-        return rasterio.windows.subdivide(Window(0, 0, self.width, self.height), size, size)
+    def windows(self, height: int, width: int | None = None) -> list[Window]:
+        return rasterio.windows.subdivide(
+            Window(0, 0, self.width, self.height), height, width or height
+        )
 
     def halves(self) -> list["Grid"]:
         """Cut across the longer side."""
         width, height = self.width, self.height
-        size = (height, -(-width // 2)) if width >= height else (-(-height // 2), width)
-        return list(map(self.part, rasterio.windows.subdivide(Window(0, 0, width, height), *size)))
+        size = (height, math.ceil(width / 2)) if width >= height else (math.ceil(height / 2), width)
+        return list(map(self.part, self.windows(*size)))
 
     def project(self, outline: shapely.Geometry) -> shapely.Geometry:
         """A shape in longitude and latitude, in this grid's coordinates."""
@@ -181,19 +183,15 @@ class Grid(NamedTuple):
         width, height = math.ceil(self.width / step), math.ceil(self.height / step)
         return Grid(self.crs, self.transform * Affine.scale(step), width, height)
 
-    def coarsened(self, step: int) -> "Grid":
-        """By an odd step, so that each new centre is an old one."""
-        return self.scaled(step if step % 2 else step + 1)
-
     def dataset(self, layers: Mapping[str, Band], attrs: Mapping[str, object]) -> "xr.Dataset":
         """An xarray.Dataset of `layers` on this grid."""
-        import rioxarray  # noqa: F401
         import xarray as xr
+        from rioxarray.rioxarray import affine_to_coords
 
-        x = self.transform.c + self.transform.a * (np.arange(self.width) + 0.5)
-        y = self.transform.f + self.transform.e * (np.arange(self.height) + 0.5)
         variables = {name: xr.Variable(("y", "x"), layer) for name, layer in layers.items()}
-        scene = xr.Dataset(variables, {"x": x, "y": y}, attrs)
+        scene = xr.Dataset(
+            variables, affine_to_coords(self.transform, self.width, self.height), attrs
+        )
         scene.rio.write_crs(self.crs, inplace=True)
         return scene.rio.write_transform(self.transform, inplace=True)
 
@@ -240,23 +238,23 @@ class Zones:
     def index(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_tuples(self.shapes, names=["kind", "zone"])
 
+    def _by_zone(self, measure: Callable) -> pd.Series:
+        return pd.Series(measure(list(self.shapes.values())), self.index)
+
     @property
     def pixel_counts(self) -> pd.Series:
         """About how many pixels each zone has."""
-        areas = shapely.area(list(self.shapes.values()))
-        return pd.Series(areas / abs(self.grid.transform.determinant), self.index)
+        return self._by_zone(shapely.area) / abs(self.grid.transform.determinant)
 
     @property
     def edge_counts(self) -> pd.Series:
         """About how many pixels each zone's edge cuts."""
-        lengths = shapely.length(list(self.shapes.values()))
-        return pd.Series(lengths / abs(self.grid.transform.a), self.index)
+        return self._by_zone(shapely.length) / abs(self.grid.transform.a)
 
     @property
     def pixel_km2(self) -> pd.Series:
         """The ground area of a pixel in the middle of each zone."""
-        centres = shapely.get_coordinates(shapely.centroid(list(self.shapes.values())))
-        return pd.Series([self.grid.pixel_km2_at(*centre) for centre in centres], self.index)
+        return self._by_zone(shapely.centroid).map(lambda at: self.grid.pixel_km2_at(at.x, at.y))
 
     def summed(self, parts: Iterable[pd.DataFrame]) -> pd.DataFrame:
         """Each zone's total, from tables of sums by the zone's number."""
@@ -295,11 +293,9 @@ class Zones:
         return found
 
 
-def simplified(
-    shape: shapely.Geometry, pixel: float, most_vertices: int = MOST_VERTICES
-) -> shapely.Geometry:
+def simplified(shape: shapely.Geometry, pixel: float) -> shapely.Geometry:
     """Specks go first, so that a thousand ponds do not cost a lake its shore."""
     tolerance = pixel / 10
-    while shapely.get_num_coordinates(shape) > most_vertices and tolerance < 100 * pixel:
+    while shapely.get_num_coordinates(shape) > MOST_VERTICES and tolerance < 100 * pixel:
         shape, tolerance = shape.simplify(tolerance, preserve_topology=False), 2 * tolerance
     return shape

@@ -7,12 +7,13 @@ fixed tiles, so a pixel gets the same answer whichever block or window it is rea
 
 import math
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import astral.sun
 import numpy as np
 import pandas as pd
 import rasterio.warp
+from numpy.lib.stride_tricks import sliding_window_view
 from rasterio.windows import Window, intersect
 from scipy import ndimage
 
@@ -76,9 +77,7 @@ class Shadows:
 @lru_cache(maxsize=192)
 def _tile_shadow(scene: Shadows, tile: Window) -> np.ndarray:
     shifts, own = _shifts(scene), scene.cells.part(tile)
-    up, left = shifts.max(axis=0, initial=0) + MARGIN
-    down, right = -shifts.min(axis=0, initial=0) + MARGIN
-    wanted = own.part(Window(-left, -up, left + tile.width + right, up + tile.height + down))
+    wanted = own.padded(abs(shifts).max(initial=0) + MARGIN)
     around = scene.cells.part(scene.cells.window_within(wanted.bounds))
     bands = scene.read_bands(scene.bands, around)
     shadow = find_shadow(bands, shifts, NEAR_CLOUD_METRES / scene.cell_metres)
@@ -144,20 +143,16 @@ def find_shadow(bands: Bands, shifts: np.ndarray, near_cells: float) -> np.ndarr
 
 def _swept(mask: np.ndarray, shifts: np.ndarray, beyond: bool = False) -> np.ndarray:
     """Every cell that some shift moves the mask onto. It goes on as `beyond` past its edge."""
-    swept = np.zeros_like(mask)
-    height, width = mask.shape
-    reach = np.abs(shifts).max()
-    padded = np.pad(mask, reach, constant_values=beyond)
-    for top, left in np.unique(reach - shifts, axis=0):
-        swept |= padded[top : top + height, left : left + width]
-    return swept
+    reach = int(abs(shifts).max())
+    moved = sliding_window_view(np.pad(mask, reach, constant_values=beyond), mask.shape)
+    return reduce(np.logical_or, (moved[*corner] for corner in np.unique(reach - shifts, axis=0)))
 
 
 def _local_median(values: np.ndarray, counted: np.ndarray, every: int = 8) -> np.ndarray:
     """Over about 4 km. Unlike a mean, it does not make the water beside a plume look dark."""
     sparse = np.where(counted, values, np.nan)[::every, ::every]
     padded = np.pad(sparse, 6, constant_values=np.nan)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (13, 13))
+    windows = sliding_window_view(padded, (13, 13))
     ordered = np.sort(windows.reshape(*sparse.shape, -1))  # NaN sorts last
     middle = np.isfinite(ordered).sum(axis=-1, keepdims=True) // 2
     median = np.take_along_axis(ordered, middle, axis=-1)[..., 0]

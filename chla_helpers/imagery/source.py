@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property, partial
-from itertools import chain
+from itertools import batched
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -218,7 +218,7 @@ class Imagery(ABC):
         """Sums by date and zone. Dates share a request, but each is cached alone for later runs."""
         keys = {day: digest(key, wanted[day].key, self.fingerprint([day])) for day in wanted}
 
-        def compute(days: Sequence[pd.Timestamp]) -> list[pd.DataFrame]:
+        def compute(days: Sequence[pd.Timestamp]) -> None:
             def recipe(scenes: Scenes) -> Layers:
                 found = enumerate(scenes.each(days, partial(work, scenes)))
                 return {f"{name}_on{n}": layers[name] for n, layers in found for name in layers}
@@ -226,18 +226,17 @@ class Imagery(ABC):
             shapes = {zone: shape for day in days for zone, shape in wanted[day].shapes.items()}
             totals = self.totals(recipe, wanted[days[0]].with_shapes(shapes))
             totals.columns = totals.columns.str.split("_on", expand=True).swaplevel()
-            return [totals[str(n)].loc[wanted[day].index] for n, day in enumerate(days)]
+            for n, day in enumerate(days):
+                own = totals[str(n)].loc[wanted[day].index].to_dict("records")
+                self.cache.put("totals", keys[day], json.dumps(own).encode())
 
         new = [day for day in wanted if not self.cache.has("totals", keys[day])]
-        size = dates_at_once if self.metered else 1
-        batches = [new[first : first + size] for first in range(0, len(new), size)]
+        batches = list(batched(new, dates_at_once if self.metered else 1, strict=False))
         pixels = round(sum(wanted[day].pixel_counts.sum() for day in new))
         self.announce(job, len(new), pixels, len(batches))
-        results = in_threads(compute, batches, job.capitalize(), self.workers or 1)
-        for day, table in zip(new, chain.from_iterable(results), strict=True):
-            self.cache.put("totals", keys[day], json.dumps(table.to_dict("records")).encode())
+        list(in_threads(compute, batches, job.capitalize(), self.workers or 1))
         rows = [
-            row for day in wanted for row in json.loads(self.cache.text("totals", keys[day], str))
+            row for key in keys.values() for row in json.loads(self.cache.text("totals", key, str))
         ]
         places = [(day, *zone) for day in wanted for zone in wanted[day].shapes]
         return pd.DataFrame(rows, pd.MultiIndex.from_tuples(places, names=["date", "kind", "zone"]))
@@ -305,12 +304,14 @@ class Imagery(ABC):
         xarray.Dataset
             A variable for each band, at most 1,000 pixels a side.
         """
-        facts = self.facts([day])
-        return self.preview(lambda scene: dict(scene(day)), outline).assign_attrs(facts)
+        return self.preview(lambda scenes: dict(scenes(day)), outline).assign_attrs(
+            self.facts([day])
+        )
 
     def thinned_grid(self, outline: shapely.Geometry | None, longest_side: int | None) -> Grid:
         grid = self.grid(outline)
-        return grid.coarsened(math.ceil(max(grid.shape) / (longest_side or max(grid.shape))))
+        step = math.ceil(max(grid.shape) / longest_side) if longest_side else 1
+        return grid.scaled(step | 1)  # an odd one, so that each new centre is an old one
 
     def preview(self, recipe: Recipe, outline: shapely.Geometry | None = None) -> "xr.Dataset":
         """A recipe's layers over an outline, thinned to fit a figure."""

@@ -15,7 +15,7 @@ from ..models.regressor import Model
 from ..spectra import flags as flag
 from ..spectra.bands import MSI, Band, Bands, require_bands
 from ..spectra.flags import has, is_water
-from ..spectra.parameters import conversion, is_chlorophyll
+from ..spectra.parameters import from_micrograms
 
 # A bottom or mud passes for this much Chl-a, in µg/L, or more.
 BOTTOM_READS = 10
@@ -67,9 +67,9 @@ def map_layers(model: Model, scenes: Scenes, scene: Bands) -> Layers:
     if card.sensor == MSI.name and (visible := {"B2", "B3", "B4"} & set(scene)):
         darkest = reduce(np.minimum, [scene[band] for band in sorted(visible)])
         doubts[flag.CLAMPED] = water & (darkest < flag.CLAMPED_AT)
-    to_micrograms = is_chlorophyll(card.parameter) and conversion(card.unit, "µg/L")
-    if to_micrograms and card.sensor == MSI.name and {*flag.PIGMENT_BANDS} <= set(scene):
-        high = layers["estimate"] >= BOTTOM_READS / to_micrograms
+    microgram = from_micrograms(card.parameter, card.unit)
+    if microgram and card.sensor == MSI.name and {*flag.PIGMENT_BANDS} <= set(scene):
+        high = layers["estimate"] >= BOTTOM_READS * microgram
         # Weed on a bottom does have pigment, but grows in patches beside bare ground.
         doubts[flag.BOTTOM] = high & scenes.near(water & flag.looks_like_bottom(scene))
     for bit, doubted in doubts.items():

@@ -38,19 +38,13 @@ def match(
     nearby = overpasses(ledger[ledger.fate == KEPT], by_processing(granules), rule.window_hours)
     in_window = nearby[nearby.gap_hours.abs() <= rule.window_hours]
     pairs = in_window[~in_window.low_sun]
-    missed = ~ledger.index.isin(pairs["sample"])
-    give_fate(ledger, missed & ledger.index.isin(in_window["sample"]), "sun too low")
-    give_fate(ledger, missed & ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
-    give_fate(ledger, missed & ~ledger.date.isin(granules.date), "no overpass")
     points = pairs[["granule", *POSITION]].drop_duplicates().reset_index(drop=True)
     if not points.empty:
         spectra = points.join(reduce_windows(sampler(points, rule.pixels), rule.pixels))
         found = pairs.merge(spectra, on=list(points))
         # Of granules that are about as near in time, the newest processing.
-        nearest_first = found.iloc[
-            np.lexsort([-found.newness, (2 * found.gap_hours).abs().round()])
-        ]
-        best = _in_order(nearest_first).drop_duplicates("sample").set_index("sample")
+        nearest_first = np.lexsort([-found.newness, (2 * found.gap_hours).abs().round()])
+        best = _in_order(found.iloc[nearest_first]).drop_duplicates("sample").set_index("sample")
         ledger = ledger.join(
             best.drop(columns=[*POSITION, "exact", "same_day", "low_sun", "newness"])
         )
@@ -58,7 +52,10 @@ def match(
             give_fate(ledger, ledger["flags"] == flag, words)
         give_fate(ledger, ledger.index.isin(best.index[best.exact]), MATCHED)
         give_fate(ledger, ledger["flags"].notna(), MATCHED_BY_DATE)
-    give_fate(ledger, ledger.fate == KEPT, BLOCKED[NO_DATA])
+    give_fate(ledger, ledger.index.isin(in_window["sample"]), "sun too low")
+    give_fate(ledger, ledger.index.isin(nearby["sample"][nearby.same_day]), OUTSIDE_WINDOW)
+    give_fate(ledger, ~ledger.date.isin(granules.date), "no overpass")
+    give_fate(ledger, True, BLOCKED[NO_DATA])
     nearest = nearby.sort_values("gap_hours", key=abs).groupby("sample").gap_hours.first()
     too_far = nearest.reindex(ledger.index).where(ledger.fate == OUTSIDE_WINDOW)
     ledger["gap_hours"] = too_far.fillna(ledger.get("gap_hours", np.nan))

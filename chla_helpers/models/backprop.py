@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
-from sklearn.linear_model import orthogonal_mp
+from sklearn.linear_model import orthogonal_mp, ridge_regression
+from sklearn.preprocessing import normalize
 
 from ..core.errors import ChlaError
 from ..core.runtime import progress
@@ -79,9 +80,9 @@ def train(
     stages = snapshots if snapshots > 1 else min(steps, 10)  # a lone snapshot still shows progress
     stops = np.linspace(0, steps, stages + 1).astype(int)
     trained = np.empty((snapshots, *weights.shape), np.float32)
-    total = steps * math.ceil(count / batch)
-    with progress(None, "Backpropagation", total) as bar:
-        for start in range(0, count, batch):
+    starts = range(0, count, batch)
+    with progress(None, "Backpropagation", steps * len(starts)) as bar:
+        for start in starts:
             at = slice(start, start + batch)
             layers = [hidden[at], output[at]]
             state: list[Tensor] = layers + [np.zeros_like(layer) for layer in 2 * layers]
@@ -220,8 +221,7 @@ def train_each(
     inputs = np.array([each.inputs for each in rows], np.float32)
     targets = np.array([each.target for each in rows])
     training = np.array([each.training for each in rows])
-    schedule = steps, learning_rate, activation
-    return train(np.array(starts), inputs, targets, training, *schedule)[-1]
+    return train(np.array(starts), inputs, targets, training, steps, learning_rate, activation)[-1]
 
 
 def mean_network(members: np.ndarray, inputs: int) -> np.ndarray:
@@ -248,16 +248,15 @@ def _best_units(weights: np.ndarray, examples: np.ndarray, units: int) -> np.nda
     hidden, output = network.split(weights, examples.shape[1])
     values = np.tanh(examples @ hidden[:, :-1].T + hidden[:, -1])
     means = values.mean(axis=0)
-    sizes = np.maximum(np.linalg.norm(values - means, axis=0), 1e-9)
-    target = (values - means) @ output[0, :-1]
+    centred = values - means
+    target = centred @ output[0, :-1]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # fewer units may already be exact
         weighing = orthogonal_mp(
-            (values - means) / sizes, target, n_nonzero_coefs=units, precompute=True
+            normalize(centred, axis=0), target, n_nonzero_coefs=units, precompute=True
         )
     kept = np.argsort(-abs(weighing), kind="stable")[:units]
     # The ridge stops large weights that cancel, which float32 would get wrong.
-    basis = (values - means)[:, kept]
-    new = np.linalg.solve(basis.T @ basis + 1e-6 * EXAMPLES * np.eye(units), basis.T @ target)
+    new = ridge_regression(centred[:, kept], target, 1e-6 * EXAMPLES)
     bias = output[0, -1] + means @ output[0, :-1] - means[kept] @ new
     return np.concatenate([hidden[kept].ravel(), new, [bias]])

@@ -185,7 +185,7 @@ class BPRegressor(Model):
 
     def fit(self, X: Rows, y: ArrayLike) -> Self:
         """Train on corrected reflectance `X` and the measured values `y`."""
-        bands, rows = self._scaled(X, y)
+        names, rows = self._scaled(X, y)
         found = search(
             rows.inputs,
             rows.target,
@@ -200,7 +200,9 @@ class BPRegressor(Model):
         (weights,) = train_each(
             [found.weights], [rows], self.steps, self.learning_rate, self.activation
         )
-        return self._keep(bands, rows, weights, found.history)
+        self.predictor_ = FittedNetwork.trained_on(rows, names, weights, self.activation)
+        self.history_ = found.history
+        return self
 
     def adopt(self, X: Rows, y: ArrayLike, weights: ArrayLike) -> Self:
         """In place of `fit`, take a network that was trained elsewhere, to save it and map with it.
@@ -218,29 +220,20 @@ class BPRegressor(Model):
         BPRegressor
             The model itself.
         """
-        bands, rows = self._scaled(X, y)
-        weights, needed = np.asarray(weights), network.size(rows.inputs.shape[1], self.hidden)
+        names, rows = self._scaled(X, y)
+        weights, needed = np.asarray(weights), network.size(len(names), self.hidden)
         if weights.shape != (needed,) or not np.isfinite(weights).all():
             raise ChlaError(f"{self.hidden} hidden units need a row of {needed} finite weights.")
-        return self._keep(bands, rows, weights, np.empty(0))
+        self.predictor_ = FittedNetwork.trained_on(rows, names, weights, self.activation)
+        self.history_ = np.empty(0)
+        return self
 
-    def _scaled(self, X: Rows, y: ArrayLike) -> tuple[dict[str, np.ndarray], ScaledRows]:
+    def _scaled(self, X: Rows, y: ArrayLike) -> tuple[list[str], ScaledRows]:
         bands, y = self._training_data(X, y)
         if len(y) < 2:
             raise ChlaError("1 sample cannot train a network.")
-        return bands, ScaledRows(feature_matrix(list(self.features or bands), bands), y)
-
-    def _keep(
-        self,
-        bands: dict[str, np.ndarray],
-        rows: ScaledRows,
-        weights: np.ndarray,
-        history: np.ndarray,
-    ) -> Self:
         names = list(self.features or bands)
-        fitted = FittedNetwork.trained_on(rows, names, weights, self.activation)
-        self.predictor_, self.history_ = fitted, history
-        return self
+        return names, ScaledRows(feature_matrix(names, bands), y)
 
     def calibrate(self, X: Rows, y: ArrayLike) -> Self:
         """Give the model intervals, from its errors on rows that it was not trained on.

@@ -1,5 +1,6 @@
 """ChlaRegressor: a base estimate, corrected by an ensemble. Saved models are opened here too."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -12,11 +13,11 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.utils import Tags
 
-from ..core.errors import ChlaError, check_limit
+from ..core.errors import ChlaError, check_file
 from ..core.runtime import one_blas_thread
 from ..spectra.bands import MSI, Bands, bands_in
 from ..spectra.features import feature_matrix, water_features
-from ..spectra.parameters import conversion, is_chlorophyll
+from ..spectra.parameters import from_micrograms
 from . import backprop, network
 from .backprop import ScaledRows, Scaling, distil, mean_network
 from .bp import BPRegressor, search, seed_of
@@ -46,13 +47,10 @@ FITTED_TERMS = 3  # the level, the slope and the network's weight
 
 def global_network(card: Card, bands: Bands) -> FittedNetwork | None:
     """The global model in the card's unit, if it estimates the same thing from these bands."""
-    if not is_chlorophyll(card.parameter) or card.sensor != MSI.name:
+    fitted, factor = global_model().network_for(bands), from_micrograms(card.parameter, card.unit)
+    if not factor or card.sensor != MSI.name or not set(fitted.inputs) <= set(bands):
         return None
-    fitted = global_model().network_for(bands)
-    factor = conversion("µg/L", card.unit)
-    if factor is None or not set(fitted.inputs) <= set(bands):
-        return None
-    return fitted.changed(target_centre=fitted.target_centre + float(np.log10(factor)))
+    return fitted.changed(target_centre=fitted.target_centre + np.log10(factor))
 
 
 def best_line(bands: Bands, logs: np.ndarray, sensor: str) -> FittedNetwork:
@@ -250,12 +248,9 @@ class ChlaRegressor(Model):
         starts, bound = [], 1 / np.sqrt(z.shape[1])  # wider weights would start tanh saturated
         for mask in held_out:
             rows = rng.permutation(np.flatnonzero(~mask))[:SEARCH_ROWS]
-            budget: dict = {"hidden": self.hidden, "epochs": self.epochs, "pop_size": self.pop_size}
-            seed = int(rng.integers(2**31))
+            budget = self.hidden, self.epochs, self.pop_size, int(rng.integers(2**31))
             starts.append(
-                search(
-                    z[rows], target[rows], self.optimizer, seed=seed, bound=bound, **budget
-                ).weights
+                search(z[rows], target[rows], self.optimizer, *budget, bound=bound).weights
             )
         copies = (len(self.decays), 1)
         trained = backprop.train(
@@ -276,7 +271,7 @@ def _out_of_fold(candidates: np.ndarray, z: np.ndarray, held_out: np.ndarray) ->
     """For each candidate, each row's mean estimate from the members that never saw it."""
     total = np.zeros((*candidates.shape[:2], len(z)))
     for member, rows in enumerate(held_out):
-        weights = candidates[:, :, member].reshape(-1, candidates.shape[-1])
+        weights = np.concatenate(candidates[:, :, member])
         outputs = network.outputs(weights, network.columns(z[rows]))
         total[..., rows] += outputs.reshape(*candidates.shape[:2], -1)
     return total / held_out.sum(axis=0)
@@ -332,17 +327,10 @@ def _joined(
     A spectrum is familiar by the last part's training set.
     """
     hiddens, outputs = zip(*(part.layers() for part in parts), strict=True)
-    inputs = scipy.linalg.block_diag(*(layer[:, :-1] for layer in hiddens))
-    hidden = np.column_stack([inputs, np.concatenate([layer[:, -1] for layer in hiddens])])
-    each_output = np.column_stack(
-        [
-            scipy.linalg.block_diag(*(out[:, :-1] for out in outputs)),
-            [out[0, -1] for out in outputs],
-        ]
-    )
+    hidden, each_output = _side_by_side(hiddens), _side_by_side(outputs)
     correction = slope * each_output[0] + each_output[1:].sum(axis=0)
     correction[-1] -= slope * pivot
-    others = inputs.shape[1] - len(parts[-1].features)
+    others = sum(len(part.features) for part in parts[:-1])
     stacked = ["features", "centre", "scale", "training_range"]
     return parts[-1].changed(
         **{name: np.hstack([getattr(part, name) for part in parts]).tolist() for name in stacked},
@@ -358,6 +346,12 @@ def _joined(
             residuals=parts[0].residuals,
         ),
     )
+
+
+def _side_by_side(layers: Sequence[np.ndarray]) -> np.ndarray:
+    """One layer, in which each keeps its own inputs. The biases stay last."""
+    weights = scipy.linalg.block_diag(*(layer[:, :-1] for layer in layers))
+    return np.column_stack([weights, np.concatenate([layer[:, -1] for layer in layers])])
 
 
 def _with_intervals(
@@ -393,9 +387,8 @@ _KINDS = {"BPRegressor": BPRegressor, "ChlaRegressor": ChlaRegressor, "GlobalMod
 def from_json(text: str | bytes, source: str = "The model") -> Model:
     stored = StoredModel.from_json(text, source)
     parameters = dict(stored.parameters)
-    if stored.format == 1 and stored.kind == "ChlaRegressor":
-        parameters["prior"] = None  # there was no global model
     if stored.format <= 3 and stored.kind == "ChlaRegressor":
+        parameters.setdefault("prior", None)  # format 1 had no global model
         card = stored.card.model_copy(update={"may_miss_blooms": True})
         stored = stored.model_copy(update={"card": card})
     return _KINDS[stored.kind](**parameters, card=stored.card).restore(stored)
@@ -419,8 +412,4 @@ def load_model(path: str | Path) -> Model:
     >>> ch.load_model(path).card_.parameter
     'Chl-a'
     """
-    path = Path(path)
-    if not path.is_file():
-        raise ChlaError(f"There is no model at {path}.")
-    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
-    return from_json(path.read_bytes(), path.name)
+    return from_json(check_file(Path(path)).read_bytes(), Path(path).name)

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from functools import cache, cached_property, reduce
 from itertools import compress
-from operator import add
+from operator import add, mul
 from types import ModuleType
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from pydantic import PlainSerializer, PlainValidator, model_validator
 from scipy.special import chdtri
 
@@ -55,8 +54,8 @@ class Widths(Section):
         return cls(breaks=breaks, rises=rises, per_oddness=max(per_oddness, 0))
 
     def at(self, logs: Band, distance: Band) -> Band:
-        weights, terms = [*self.rises, self.per_oddness], _terms(self.breaks, logs, distance)
-        return np.exp(sum(term * weight for term, weight in zip(terms, weights, strict=True)))
+        terms = _terms(self.breaks, logs, distance)
+        return np.exp(sum(map(mul, terms, [*self.rises, self.per_oddness])))
 
 
 def _terms(breaks: list[float], logs: Band, distance: Band) -> list[Band]:
@@ -130,24 +129,21 @@ class FittedNetwork(Section):
         weights: np.ndarray,
         activation: str = "tanh",
         log_target: bool = False,
-        residuals: ArrayLike = (),
     ) -> Self:
         whitening, limit = _familiar_region(rows.inputs)
-        return cls.model_validate(
-            {
-                "features": features,
-                "centre": rows.x_scaling.centre,
-                "scale": rows.x_scaling.scale,
-                "training_range": [rows.values.min(axis=0), rows.values.max(axis=0)],
-                "weights": weights,
-                "activation": activation,
-                "log_target": log_target,
-                "target_centre": float(rows.y_scaling.centre),
-                "target_scale": float(rows.y_scaling.scale),
-                "whitening": whitening,
-                "familiar_within": limit,
-                "residuals": residuals,
-            }
+        return cls(
+            features=features,
+            centre=rows.x_scaling.centre,
+            scale=rows.x_scaling.scale,
+            training_range=np.quantile(rows.values, [0, 1], axis=0),
+            weights=weights,
+            activation=activation,  # type: ignore[arg-type]
+            log_target=log_target,
+            target_centre=float(rows.y_scaling.centre),
+            target_scale=float(rows.y_scaling.scale),
+            whitening=whitening,
+            familiar_within=limit,
+            residuals=np.empty(0),
         )
 
     def changed(self, **fields: object) -> Self:

@@ -51,9 +51,8 @@ def size(inputs: int, hidden: int) -> int:
 def split(weights: np.ndarray, inputs: int) -> tuple[np.ndarray, np.ndarray]:
     """Hidden (units × inputs + 1) and output (1 × units + 1) layers, each with its bias last."""
     units = (weights.shape[-1] - 1) // (inputs + 2)
-    networks = weights.shape[:-1]
     cut = units * (inputs + 1)
-    return weights[..., :cut].reshape(*networks, units, -1), weights[..., None, cut:]
+    return weights[..., :cut].reshape(*weights.shape[:-1], units, -1), weights[..., None, cut:]
 
 
 def as_tanh(weights: np.ndarray, inputs: int, activation: str) -> tuple[np.ndarray, np.ndarray]:
@@ -79,14 +78,12 @@ def forward(hidden: Band, output: Band, inputs: Band, tanh: Callable[[Band], Ban
     return output[..., :-1] @ tanh(hidden @ inputs) + output[..., -1:]
 
 
-def narrow_parts(
-    hidden: np.ndarray, output: np.ndarray, units: int = PART_UNITS
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The layers of networks of at most `units` each, whose outputs add up to this one's."""
+def narrow_parts(hidden: np.ndarray, output: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The layers of networks of at most PART_UNITS each, whose outputs add up to this one's."""
     weights, bias = output[:, :-1], output[:, -1:]
-    for first in range(0, len(hidden), units):
-        part = slice(first, first + units)
-        yield hidden[part], np.hstack([weights[:, part], bias if first == 0 else 0 * bias])
+    for first in range(0, len(hidden), PART_UNITS):
+        part = slice(first, first + PART_UNITS)
+        yield hidden[part], np.hstack([weights[:, part], bias * (first == 0)])
 
 
 def outputs(weights: np.ndarray, inputs: np.ndarray, activation: str = "tanh") -> np.ndarray:
@@ -97,7 +94,7 @@ def outputs(weights: np.ndarray, inputs: np.ndarray, activation: str = "tanh") -
         forward(hidden[at : at + step], output[at : at + step], inputs, quick_tanh)[:, 0]
         for at in range(0, len(weights), step)
     ]
-    return parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return np.concatenate(parts)
 
 
 def glorot(inputs: int, hidden: int, rng: np.random.Generator) -> np.ndarray:

@@ -106,10 +106,9 @@ def card_for(X: object, stated: Card | Mapping[str, Any] | None) -> Card:
     attrs = getattr(X, "attrs", {})
     if stated is not None:
         card = validated(Card, dict(stated), "The card")
-        simulated: dict = {
-            "simulated": card.simulated or attrs.get("card", {}).get("simulated", False)
-        }
-        return Card(**card.model_dump(include=STATED_FIELDS) | simulated)
+        fields = card.model_dump(include=STATED_FIELDS)
+        fields["simulated"] |= attrs.get("card", {}).get("simulated", False)
+        return Card(**fields)
     default = {"verdict": f"{NOT_VALIDATED} {NO_CARD}"}
     card = validated(Card, dict(attrs.get("card", default)), "The table's card")
     if "glint" not in attrs:
@@ -329,16 +328,16 @@ class Model(RegressorMixin, BaseEstimator):
 
     def to_json(self) -> str:
         parameters = {name: value for name, value in self.get_params().items() if name != "card"}
-        stored = {
-            "kind": type(self).__name__,
-            "parameters": json.loads(json.dumps(parameters, default=_as_json)),
-            "columns": list(getattr(self, "feature_names_in_", [])) or self.n_features_in_,
-            "card": self.card_,
-            "predictor": self.predictor_,
-            "history": getattr(self, "history_", None),
-            "tuning": getattr(self, "tuning_", None),
-        }
-        return StoredModel.model_validate(stored).to_json()
+        content = StoredModel(
+            kind=type(self).__name__,  # type: ignore[arg-type]
+            parameters=json.loads(json.dumps(parameters, default=_as_json)),
+            columns=list(getattr(self, "feature_names_in_", [])) or self.n_features_in_,
+            card=self.card_,
+            predictor=self.predictor_,
+            history=getattr(self, "history_", None),
+            tuning=getattr(self, "tuning_", None),
+        )
+        return content.to_json()
 
     def to_keras(self) -> "keras.Model":
         """Export the network.

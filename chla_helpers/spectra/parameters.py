@@ -125,12 +125,17 @@ def same_parameter(first: str, second: str) -> bool:
     return same_name(first, second) or (is_chlorophyll(first) and is_chlorophyll(second))
 
 
+def from_micrograms(parameter: str, unit: str) -> float | None:
+    """1 µg/L in that unit. None unless it is Chl-a, as a concentration."""
+    return conversion("µg/L", unit) if is_chlorophyll(parameter) else None
+
+
 def default_threshold(parameter: str, unit: str) -> float | None:
     """Only Chl-a in µg/L has a usual level of concern."""
-    return 10 if is_chlorophyll(parameter) and conversion(unit, "µg/L") == 1 else None
+    return 10 if from_micrograms(parameter, unit) == 1 else None
 
 
 def fixed_limits(parameter: str, unit: str) -> tuple[float, float] | None:
     """The ends of the one colour scale that Chl-a has everywhere."""
-    factor = is_chlorophyll(parameter) and conversion("µg/L", unit)
+    factor = from_micrograms(parameter, unit)
     return (factor, 300 * factor) if factor else None

@@ -13,7 +13,7 @@ import pandas as pd
 import shapely
 from pydantic import Field
 
-from ..core.errors import ChlaError, check_limit
+from ..core.errors import ChlaError, check_file
 from ..core.runtime import in_threads, mount_drive_for
 from ..core.settings import Settings, box_in, validated
 from ..core.storage import Cache
@@ -446,7 +446,7 @@ def built_in_studies() -> list[str]:
 
 
 def read_settings(path: Path) -> Settings:
-    check_limit("bytes in a table or model file", path.stat().st_size, path.name)
+    check_file(path)
     try:
         values = tomllib.loads(path.read_text("utf-8-sig"))
     except ValueError as error:

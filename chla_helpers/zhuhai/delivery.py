@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -39,10 +41,11 @@ _DARKEST_BLUE = 0.02  # in B1, clean air alone reflects about three times this
 
 _RELIEF_METRES = (-100, 3000)  # the crop allows for any ground between these heights
 _NO_DATA = -9999
+_RPC_FILE = r"(?i)rpc.*\.txt$|\.rpc$"
 _SAMPLE_DEGREES = 0.01  # the calibration is checked this far around the centre: about 1 km
 
 DARK_PERCENTILE = 0.05
-BAND_WIDTH_NM = 10
+HALF_BAND_MICRONS = 0.005
 
 
 def radiance(dn: Values, band: BandRows) -> Values:
@@ -163,26 +166,28 @@ class Delivery:
     outline: shapely.Geometry | None = None
     dem: Path | None = None
 
+    @contextmanager
+    def opened(self, band: str) -> Iterator[rasterio.DatasetReader]:
+        with readable(self.files[band]), rasterio.open(self.files[band]) as file:
+            yield file
+
     def rpcs(self, band: str) -> RPC:
         """The band's own RPC file, or the one that the delivery shares."""
-        texts = [
-            p
-            for p in sorted(self.files[band].parent.iterdir())
-            if re.search(r"(?i)rpc.*\.txt$|\.rpc$", p.name)
-        ]
-        own = [path for path in texts if band_name(path.stem) == band]
-        shared = [path for path in texts if not band_name(path.stem)]
-        if usable := own or shared:
-            return read_rpcs(usable[0])
-        with readable(self.files[band]), rasterio.open(self.files[band]) as file:
+        path = self.files[band]
+        texts = [p for p in sorted(path.parent.iterdir()) if re.search(_RPC_FILE, p.name)]
+        for owner in (band, None):
+            for text in texts:
+                if band_name(text.stem) == owner:
+                    return read_rpcs(text)
+        with self.opened(band) as file:
             if not file.rpcs:
-                raise ChlaError(f"{self.files[band].name} has no RPC file, such as name_rpc.txt.")
+                raise ChlaError(f"{path.name} has no RPC file, such as name_rpc.txt.")
             return file.rpcs
 
     @cached_property
     def footprint(self) -> shapely.Geometry:
         """The part of the outline that the delivery covers."""
-        with readable(self.files["B1"]), rasterio.open(self.files["B1"]) as file:
+        with self.opened("B1") as file:
             check_limit("pixels in a scene or map", file.width * file.height, file.name)
             rows, columns = [0, 0, file.height, file.height], [0, file.width, file.width, 0]
         with RPCTransformer(self.rpcs("B1")) as sensor:
@@ -213,7 +218,7 @@ class Delivery:
         with RPCTransformer(rpcs) as sensor:
             places = [sensor.rowcol(x, y, np.full(len(x), z)) for z in _RELIEF_METRES]
         rows, columns = np.concatenate(places, axis=1)
-        with readable(self.files[band]), rasterio.open(self.files[band]) as file:
+        with self.opened(band) as file:
             spans = [(max(int(a.min()) - 2, 0), int(a.max()) + 3) for a in (rows, columns)]
             dn = file.read(1, window=Window.from_slices(*spans), out_dtype="float32")
         rpcs.line_off, rpcs.samp_off = rpcs.line_off - spans[0][0], rpcs.samp_off - spans[1][0]
@@ -245,8 +250,8 @@ class Delivery:
     def dn_at(self, longitude: float, latitude: float) -> pd.Series:
         """The raw spectrum at a point at sea level: the mean of 3 × 3 pixels."""
         spectrum = {}
-        for band, path in self.files.items():
-            with RPCTransformer(self.rpcs(band)) as sensor, rasterio.open(path) as file:
+        for band in self.files:
+            with RPCTransformer(self.rpcs(band)) as sensor, self.opened(band) as file:
                 row, column = sensor.rowcol(longitude, latitude)
                 window = Window(column - 1, row - 1, 3, 3)
                 spectrum[band] = file.read(1, window=window, boundless=True).mean()
@@ -268,20 +273,15 @@ class Delivery:
             for number, band in enumerate(progress(ZHUHAI1, "Correcting"), 1):
                 dn, rpcs = self.crop(band)
                 surface = self.surface_reflectance(dn, self.bands.loc[band], atmosphere.loc[band])
-                ortho = np.full(grid.shape, np.nan, np.float32)
+                stored = np.clip(np.round(surface * DN_PER_REFLECTANCE), -4000, 30_000)
                 rasterio.warp.reproject(
-                    np.asarray(surface, np.float32),
-                    ortho,
+                    np.nan_to_num(stored, nan=_NO_DATA).astype("int16"),
+                    rasterio.band(file, number),
                     rpcs=rpcs,
                     src_crs="EPSG:4326",
-                    dst_crs=grid.crs,
-                    dst_transform=grid.transform,
-                    src_nodata=np.nan,
-                    dst_nodata=np.nan,
+                    src_nodata=_NO_DATA,
                     **terrain,
                 )
-                stored = np.clip(np.round(ortho * DN_PER_REFLECTANCE), -4000, 30_000)
-                file.write(np.nan_to_num(stored, nan=_NO_DATA).astype("int16"), number)
         return path
 
 
@@ -327,17 +327,14 @@ def read_delivery(
     its zone, and must be given. `outline` limits the area, and `dem` is an elevation raster.
     """
     folder = Path(folder)
-    found = [
-        (band_name(p.stem), p)
-        for p in sorted(folder.glob("*"))
-        if p.suffix.lower() in (".tif", ".tiff")
-    ]
-    if bad := [band for band in ZHUHAI1 if [name for name, _ in found].count(band) != 1]:
+    tiffs = [path for path in folder.glob("*") if path.suffix.lower() in (".tif", ".tiff")]
+    names = [band_name(path.stem) for path in tiffs]
+    if bad := [band for band in ZHUHAI1 if names.count(band) != 1]:
         raise ChlaError(
             f"{folder} needs one TIFF for each of 32 bands, named like _B01_; check {bad[0]}."
         )
     delivery = Delivery(
-        files={band: dict(found)[band] for band in ZHUHAI1},
+        files={band: tiffs[names.index(band)] for band in ZHUHAI1},
         time=imaging_time(time, folder.name),
         bands=read_calibration(calibration, folder),
         outline=outline,
@@ -382,7 +379,7 @@ def six_s(delivery: Delivery, aerosol_depth: float = 0.2) -> pd.DataFrame:
     day = delivery.time
     centre = delivery.footprint.centroid
 
-    def run(wavelength: float) -> list[float]:
+    def run(microns: float) -> list[float]:
         model = Py6S.SixS(program)
         view = model.geometry = Py6S.Geometry.User()
         view.solar_z, view.solar_a = delivery.sun
@@ -392,13 +389,12 @@ def six_s(delivery: Delivery, aerosol_depth: float = 0.2) -> pd.DataFrame:
         model.aot550 = aerosol_depth
         model.altitudes.set_sensor_satellite_level()
         model.altitudes.set_target_sea_level()
-        shortest, longest = wavelength - BAND_WIDTH_NM / 2, wavelength + BAND_WIDTH_NM / 2
-        model.wavelength = Py6S.Wavelength(shortest / 1000, longest / 1000)
+        model.wavelength = Py6S.Wavelength(microns - HALF_BAND_MICRONS, microns + HALF_BAND_MICRONS)
         model.ground_reflectance = Py6S.GroundReflectance.HomogeneousLambertian(0)
         model.run()
         out = model.outputs  # over black ground, all that the sensor sees is haze
         through = out.total_gaseous_transmittance * out.transmittance_total_scattering.total
         return [out.apparent_reflectance, through, out.spherical_albedo.total]
 
-    rows = in_threads(run, list(delivery.bands.wavelength), "6S")
+    rows = in_threads(run, list(delivery.bands.wavelength / 1000), "6S")
     return pd.DataFrame(rows, delivery.bands.index, ["haze", "transmittance", "albedo"])

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 
 from .catalog import BANDS, move
 
@@ -124,7 +126,7 @@ def pixelwise(operation):
             raise Refusal(f"Arrays must have the same shape, not {[v.shape for v in values]}.")
         with np.errstate(all="ignore"):
             result = np.asarray(operation(*values), float)
-        return result, np.logical_and.reduce([valid for _, valid in operands])
+        return result, reduce(np.logical_and, [valid for _, valid in operands])
 
     return lambda **images: combined(apply, *(images[name] for name in sorted(images)))
 
@@ -175,21 +177,22 @@ def focal_max(image, radius, kernelType, units):
     if (kernelType, units) != ("square", "pixels"):
         raise Refusal("Image.focalMax: the stand-in only has square kernels in pixels.")
     ((name, source),) = image.bands.items()
-    steps = np.arange(-radius, radius + 1)
-    offsets = (steps[:, None] + 1j * steps).ravel()
+    offsets = np.indices((2 * radius + 1,) * 2).reshape(2, -1, 1)
 
     def band(points):
         if "around" not in points.seen:
-            first = points.x[0] + 1j * points.y[0]
-            cells = np.round((points.x + 1j * points.y - first) / points.pixel)
-            unique, places = np.unique(cells[:, None] + offsets, return_inverse=True)
-            centres = first + unique * points.pixel
-            around = replace(points, x=centres.real, y=centres.imag, seen={})
+            corner = np.min([points.x, points.y], axis=1, keepdims=True)
+            cells = np.round(([points.x, points.y] - corner) / points.pixel).astype(int)
+            shape = cells.max(axis=1) + 2 * radius + 1
+            neighbours = np.ravel_multi_index(cells[:, None] + offsets, shape)
+            places, unique = pd.factorize(neighbours.ravel())
+            x, y = corner + (np.array(np.unravel_index(unique, shape)) - radius) * points.pixel
             Points.computed["pixels"] -= len(unique)  # the service computes a pixel once
-            points.seen["around"] = around, places.reshape(len(cells), -1)
+            around = replace(points, x=x, y=y, seen={})
+            points.seen["around"] = around, places.reshape(neighbours.shape)
         around, places = points.seen["around"]
         values, valid = source(around)
-        return np.where(valid, values, 0)[places].max(axis=1), source(points)[1]
+        return np.where(valid, values, 0)[places].max(axis=0), valid[places[len(places) // 2]]
 
     return Image({name: remembered(band)})
 

@@ -28,7 +28,7 @@ _METHODS = {
 MASKED = -32768.0  # exact in float32; downloaded arrays carry no mask
 POINTS_AT_ONCE = 1000
 GRANULES_AT_ONCE = 25  # the service runs one aggregation for each, all at the same time
-_FOOTPRINT_MARGIN = 0.002  # degrees
+_FOOTPRINT_MARGINS = [-0.002, -0.002, 0.002, 0.002]  # degrees
 
 
 def _image(operand: "Pixels | ArrayLike") -> ee.Image:
@@ -126,9 +126,8 @@ def list_granules(scenes: ee.ImageCollection) -> pd.DataFrame:
     found = _table(ee.FeatureCollection(scenes.map(describe)))
     if found.empty:
         return found
-    boxes = np.array([shapely.geometry.shape(geo).bounds for geo in found.geo])
-    boxes += _FOOTPRINT_MARGIN * np.array([-1, -1, 1, 1])
-    edges = pd.DataFrame(boxes, columns=EDGES)
+    boxes = [shapely.geometry.shape(geo).bounds for geo in found.geo]
+    edges = pd.DataFrame(boxes, columns=EDGES) + _FOOTPRINT_MARGINS
     types = {"cloud_percent": float, "baseline": "string"}
     table = found.reindex(columns=list(properties)).astype(types).join(edges)
     return table.assign(time=pd.to_datetime(table.time, unit="ms"), timed=True)
@@ -155,8 +154,7 @@ def point_pieces(points: pd.DataFrame, width: int, pixel_size: float) -> list[pd
         pixels = same.granule.repeat(width**2).rename_axis("point").reset_index()
         pixels = pixels.assign(crs=crs, x=x, y=y).sort_values(["granule", "point"], kind="stable")
         for _, batch in pixels.groupby(pd.factorize(pixels.granule)[0] // GRANULES_AT_ONCE):
-            firsts = range(0, len(batch), POINTS_AT_ONCE)
-            pieces += [batch.iloc[first : first + POINTS_AT_ONCE] for first in firsts]
+            pieces += [piece for _, piece in batch.groupby(np.arange(len(batch)) // POINTS_AT_ONCE)]
     return pieces
 
 
