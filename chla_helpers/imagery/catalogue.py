@@ -153,7 +153,7 @@ class CatalogueScene(Scene):
         def read(file: rasterio.DatasetReader) -> np.ndarray:
             ratio = 1.01 * 1000 * grid.pixel_km2**0.5 / file.res[0]
             if band != "SCL" and (level := sum(step < ratio for step in file.overviews(1))):
-                file = opened(file.name, "", threading.get_ident(), f"{level - 1}only")
+                file = opened(file.name, threading.get_ident(), f"{level - 1}only")
             return on_grid(file, [1], grid)[0]
 
         values = self._retried(band, read)
@@ -168,7 +168,7 @@ class CatalogueScene(Scene):
             time.sleep(pause)
             address = self.addresses[band]
             with suppress(rasterio.errors.RasterioError), rasterio.Env(**_HTTP):
-                return read(opened(f"/vsicurl/{address}", "", threading.get_ident(), ""))
+                return read(opened(f"/vsicurl/{address}", threading.get_ident(), ""))
             status, words = _answer_of(address)
             if status in GONE_FOR_GOOD:
                 self.gone[band] = f"the server answers {words} for its {band}"

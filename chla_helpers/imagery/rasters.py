@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 # A block is read with a margin, so this holds three rows of a full tile's blocks.
 GDAL_CACHE_BYTES = 512 * 2**20
 NOISE_BITS = 14  # of a float's 23. Rounding them away moves a value by under 0.1%.
+# Only the finished file is compressed.
+_DRAFT = {
+    "tiled": True,
+    "blockxsize": BLOCK,
+    "blockysize": BLOCK,
+    "interleave": "band",
+    "bigtiff": "yes",
+}
 COUNTS = {"flags", "dates"}
 
 
@@ -35,16 +43,11 @@ def write_raster(
 ) -> Path:
     """One named float32 band for each layer that `read` gives. `tags` is called last."""
     windows = grid.windows(BLOCK)
-    settings = rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES, ZSTD_LEVEL_OVERVIEW=1)
-    with settings, atomic(path) as scratch:
+    with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES), atomic(path) as scratch:
         blocks = in_threads(read, windows, "Mapping", workers)
         first, draft = next(blocks), scratch.with_name(f"draft-{scratch.name}")
-        layout = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
-        layout["bigtiff"] = "if_safer"
         profile = {"dtype": "float32", "nodata": np.nan, "count": len(first), **grid._asdict()}
-        # A full tile's draft is slower to write uncompressed.
-        packing = {"compress": "zstd", "zstd_level": 1, "num_threads": "all_cpus"}
-        with rasterio.open(draft, "w", "GTiff", **profile, **layout, **packing) as file:
+        with rasterio.open(draft, "w", "GTiff", **profile, **_DRAFT) as file:
             file.descriptions = tuple(first)
             for window, layers in zip(windows, chain([first], blocks), strict=True):
                 file.write(np.stack([_stored(*layer) for layer in layers.items()]), window=window)
@@ -73,7 +76,7 @@ def _optimise_for_cloud(draft: Path, target: Path, longest_side: int) -> None:
         file.build_overviews([2**n for n in range(1, 12) if longest_side > BLOCK * 2 ** (n - 1)])
     _check_whole(draft)
     # Zstandard is smaller and quicker, but fewer programs read it.
-    options = {"compress": "deflate", "level": 4, "num_threads": "all_cpus"}
+    options = {"compress": "deflate", "level": 1, "num_threads": "all_cpus"}
     rasterio.shutil.copy(draft, target, "COG", bigtiff="if_safer", **options)
     _check_whole(target)
 

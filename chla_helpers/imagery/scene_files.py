@@ -6,6 +6,7 @@ import threading
 import warnings
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -71,6 +72,7 @@ _NOT_READ = {
     ".nc": "NetCDF, which is not read. Export it as a GeoTIFF, from SNAP or with rio.to_raster",
 }
 
+_TURNS: dict[str, threading.Lock] = defaultdict(threading.Lock)
 _PROBE_PIXELS = 80_000
 _PROBE_PIXELS_A_BLOCK = 16_000
 
@@ -402,21 +404,21 @@ def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np
     found = {}
     for address, group in groupby(names, lambda name: files.layers[name].address):
         layers = {name: files.layers[name] for name in group}
-        with readable(files.path), np.errstate(over="ignore"):
-            file = opened(address, files.version, threading.get_ident())
+        # Threads take turns at one handle, so that no block is decoded twice.
+        with readable(files.path), _TURNS[address]:
+            file = opened(address, files.version)
             values = on_grid(file, [layer.index for layer in layers.values()], grid)
-            for (name, layer), band in zip(layers.items(), values, strict=True):
-                if layer.nodata is not None:
+        for (name, layer), band in zip(layers.items(), values, strict=True):
+            if layer.nodata is not None:
+                with np.errstate(over="ignore"):
                     band[band == np.float32(layer.nodata)] = np.nan
-                found[name] = band
+            found[name] = band
     return found
 
 
 @lru_cache(maxsize=128)
-def opened(
-    address: str, version: str, thread: int, overview: str = "NONE"
-) -> rasterio.DatasetReader:
-    """An open file keeps its decoded blocks. GDAL's handles cannot be shared between threads.
+def opened(address: str, owner: object, overview: str = "NONE") -> rasterio.DatasetReader:
+    """An open file keeps its decoded blocks. Each `owner` gets a handle of its own.
 
     The overviews of a user's file may hold anything, so one is used only when asked for.
     """

@@ -381,7 +381,7 @@ class _LazyBand(BackendArray):
         thin = tuple(slice(None, None, getattr(at, "step", None)) for at in key)
         # In strips, so that a thinned band is never held at full size.
         strips = np.array_split(rows.ravel(), 1 + np.ptp(rows) // _STRIP_ROWS)
-        parts = [self._spanning(strip, columns)[thin].copy() for strip in strips if strip.size]
+        parts = [self._spanning(strip, columns)[thin].ravel() for strip in strips if strip.size]
         return np.concatenate(parts).reshape(rows.shape + columns.shape)
 
     def _spanning(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
