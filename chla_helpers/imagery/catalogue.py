@@ -24,7 +24,7 @@ from ..spectra.bands import DN_PER_REFLECTANCE, MSI, SENTINEL2, bands_in
 from ..spectra.flags import is_clear_in_scl
 from .grids import EDGES, Grid
 from .reader import BandReader
-from .scene_files import on_grid, opened
+from .scene_files import on_grid, open_raster, opened
 from .scene_names import labels
 from .scenes import OFFSET_SHOWS_ABOVE, Scene, SceneOptions
 from .source import ANNOUNCEMENT, BLOCK, Layers, NoScenes
@@ -113,7 +113,7 @@ class CatalogueScene(Scene):
     def __init__(self, item: pd.Series, imagery: "CatalogueImagery") -> None:
         self.item, self.imagery, self.addresses = item, imagery, dict(item.addresses)
         self.gone: dict[str, str] = {}  # why, by band
-        file = self._retried("SCL" if item.has_scl else MSI.green, lambda file: file)
+        file = self._retried("SCL" if item.has_scl else MSI.green, open_raster)
         size = imagery.options.pixel_size
         corner = rasterio.transform.from_origin(file.bounds.left, file.bounds.top, size, size)
         grid = Grid(file.crs.to_string(), corner, 0, 0)
@@ -126,10 +126,11 @@ class CatalogueScene(Scene):
         if masked and not is_clear_in_scl(found["SCL"]).any():
             return {name: found.get(name, np.full(grid.shape, np.nan, "f4")) for name in names}
         offset = self.offset
+        owner = threading.get_ident()  # it outlasts the threads below, and keeps the decoded blocks
 
         def fetch(name: str) -> None:
             with suppress(*() if name in ALWAYS_NEEDED else [Broken]):
-                found[name] = (self._stored(name, grid) + offset) / DN_PER_REFLECTANCE
+                found[name] = (self._stored(name, grid, owner) + offset) / DN_PER_REFLECTANCE
 
         list(in_threads(fetch, bands_in(names), workers=12))
         return {name: found[name] for name in names if name in found}
@@ -147,28 +148,28 @@ class CatalogueScene(Scene):
         dark = swir < OFFSET_SHOWS_ABOVE * DN_PER_REFLECTANCE
         return 0 if dark.sum() >= FEWEST_DARK_PIXELS else OFFSET
 
-    def _stored(self, band: str, grid: Grid) -> np.ndarray:
+    def _stored(self, band: str, grid: Grid, owner: int = 0) -> np.ndarray:
         """From the coarsest overview that is fine enough. Those of SCL may be averages."""
+        owner = owner or threading.get_ident()
 
-        def read(file: rasterio.DatasetReader) -> np.ndarray:
+        def read(address: str) -> np.ndarray:
+            file = opened(address, owner, "")
             ratio = 1.01 * 1000 * grid.pixel_km2**0.5 / file.res[0]
             if band != "SCL" and (level := sum(step < ratio for step in file.overviews(1))):
-                file = opened(file.name, threading.get_ident(), f"{level - 1}only")
+                file = opened(address, owner, f"{level - 1}only")
             return on_grid(file, [1], grid)[0]
 
         values = self._retried(band, read)
         return np.where(values == 0, np.nan, values)
 
-    def _retried[Result](
-        self, band: str, read: Callable[[rasterio.DatasetReader], Result]
-    ) -> Result:
+    def _retried[Result](self, band: str, read: Callable[[str], Result]) -> Result:
         for pause in PAUSES:
             if band in self.gone:
                 raise Broken(self.gone[band])
             time.sleep(pause)
             address = self.addresses[band]
             with suppress(rasterio.errors.RasterioError), rasterio.Env(**_HTTP):
-                return read(opened(f"/vsicurl/{address}", threading.get_ident(), ""))
+                return read(f"/vsicurl/{address}")
             status, words = _answer_of(address)
             if status in GONE_FOR_GOOD:
                 self.gone[band] = f"the server answers {words} for its {band}"
