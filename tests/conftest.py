@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 import chla_helpers as ch
+from chla_helpers.imagery.earth_engine import archive
 
 os.environ["CHLA_NO_PROGRESS"] = "1"
 os.environ.pop("CHLA_WORKSPACE", None)
@@ -17,6 +18,13 @@ settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The slowest files go first, or one core would finish them alone."""
     items.sort(key=lambda item: "earth_engine" not in item.path.name)
+
+
+@pytest.fixture(autouse=True)
+def no_self_check(request, monkeypatch):
+    """It would be repeated in each new workspace, so only the tests that name it run it."""
+    if "self_check" not in request.node.name and "live" not in request.keywords:
+        monkeypatch.setattr(archive, "self_check", lambda *_: "Skipped.")
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,8 @@ def hong_kong_granules(days=None):
 
 def _patchy_sea(seed):
     def values(band, x, y):
-        wave = np.sin(x // 20 / 300 + seed) * np.cos(y // 20 / 200)
+        wave = np.sin(np.floor(x / 20) / 300 + seed, dtype="f4")
+        wave *= np.cos(np.floor(y / 20) / 200, dtype="f4")
         if band == "SCL":
             return np.where(wave > 0.6, 9, 6)
         return np.round({"B11": 40, "B12": 30}.get(band, 300) * (1 + 0.3 * wave))

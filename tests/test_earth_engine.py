@@ -123,7 +123,7 @@ def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
             assert_same_maps(local.mapper(fitted).map(day), remote.mapper(fitted).map(day))
 
 
-def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
+def test_hong_kong_needs_few_requests_with_the_self_check(data, tmp_path):
     with Server(hong_kong_granules()) as server:
         sign_in(server.url)
         study = ch.load_study("hong-kong", tmp_path / "whole")
@@ -133,32 +133,33 @@ def test_hong_kong_needs_few_requests_and_resumes_after_a_kill(data, tmp_path):
         assert len(matchups) > 200 and (whole.fate == "cloud").any()
         assert not matchups.duplicated(["station", "date"]).any()
 
-        script = (
-            "import sys, chla_helpers as ch, loopback; loopback.sign_in(sys.argv[1])\n"
-            "from chla_helpers.imagery.earth_engine import archive, queries\n"
-            "queries.POINTS_AT_ONCE = 100\n"
-            "archive.EarthEngineImagery.workers = 1\n"
-            "study = ch.load_study('hong-kong', sys.argv[2]).with_settings(end='2019-12-31')\n"
-            "study.matchups().to_pickle(sys.argv[2] + '/matchups')"
-        )
-        command = [sys.executable, "-c", script, server.url, str(tmp_path / "killed")]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-        server.requests.clear()
-        process = subprocess.Popen(command, env=environment)
-        pixels = tmp_path / "killed/cache/pixels"
-        server.fault = lambda *_: process.kill() if len(list(pixels.glob("*"))) > 1 else None
-        assert process.wait() == -9
-        stored = len(list(pixels.glob("*")))
-        server.requests.clear()
-        server.fault = lambda *_: None
-        subprocess.run(command, env=environment, check=True)
-        pieces = len(list(pixels.glob("*")))
-        assert 0 < stored < pieces
-        assert server.requests.count("table:computeFeatures") == pieces - stored
-        resumed = pd.read_pickle(tmp_path / "killed/matchups")
-        pd.testing.assert_frame_equal(
-            resumed, matchups.query("date < '2020'").reset_index(drop=True)
-        )
+
+def test_matchups_resume_after_a_kill(demo, server, tmp_path):
+    script = (
+        "import sys, chla_helpers as ch, loopback; loopback.sign_in(sys.argv[1])\n"
+        "from chla_helpers.imagery.earth_engine import archive, queries\n"
+        "queries.POINTS_AT_ONCE = 100\n"
+        "archive.EarthEngineImagery.workers = 1\n"
+        "study = ch.load_study('demo', sys.argv[2], source='earth-engine')\n"
+        "study.matchups().to_pickle(sys.argv[2] + '/matchups')"
+    )
+    inputs = demo.inputs.files.one("demo:scenes").parent
+    (tmp_path / inputs.name).symlink_to(inputs)
+    command = [sys.executable, "-c", script, server.url, str(tmp_path)]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    process, pixels = subprocess.Popen(command, env=environment), tmp_path / "cache/pixels"
+    server.fault = lambda *_: process.kill() if len(list(pixels.glob("*"))) > 1 else None
+    assert process.wait() == -9
+    stored = len(list(pixels.glob("*")))
+    server.requests.clear()
+    server.fault = lambda *_: None
+    subprocess.run(command, env=environment, check=True)
+    pieces = len(list(pixels.glob("*")))
+    assert 0 < stored < pieces
+    assert server.requests.count("table:computeFeatures") == pieces - stored
+    resumed, whole = pd.read_pickle(tmp_path / "matchups"), demo.matchups()
+    columns = ["station", "time", "value", *ch.bands_in(whole)]
+    pd.testing.assert_frame_equal(resumed[columns], whole[columns], atol=1e-6)
 
 
 def test_the_last_day_is_included_and_the_next_is_not(remote):

@@ -36,7 +36,8 @@ def _must_agree(cell, path):
 
 def run_notebooks(numbers, study_file, workspace, server):
     folder = study_file.parent
-    form = f"STUDY, WORKSPACE = {str(study_file)!r}, {str(workspace)!r}\nINTERACTIVE_MAP = True"
+    form = f"STUDY, WORKSPACE = {str(study_file)!r}, {str(workspace)!r}\n"
+    form += "INTERACTIVE_MAP, DPI = True, 50"
     for path in (next(NOTEBOOKS.glob(f"{number:02}_*.ipynb")) for number in numbers):
         notebook = nbformat.read(path, 4)
         (cell,) = [c for c in notebook.cells if "parameters" in c.metadata.get("tags", [])]
@@ -87,7 +88,7 @@ def test_hong_kong_runs_to_the_end_on_a_restricted_project(data, tmp_path):
         expected = paper.with_settings(imagery={"pixel_size": 400}).matchups()
         assert not server.refusals
     ee.Reset()
-    with Server(granules, at_once=2, aggregations=8, pixels=100**2) as server:
+    with Server(granules, at_once=1, aggregations=8, pixels=100**2) as server:
         # The other notebooks add time, but no new kind of request.
         run_notebooks([3, 7, 9], tmp_path / "hong-kong.toml", tmp_path, server)
     reasons = {reason.split(":")[0] for reason in server.refusals}

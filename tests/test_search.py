@@ -85,7 +85,7 @@ FUNCTIONS = {
         1e-2,
     ),
     # The dip next to the minimum costs 1 in each dimension. A random point costs about 100.
-    "rastrigin": (lambda x: np.sum(x**2 + 10 - 10 * np.cos(2 * np.pi * x)), 5),
+    "rastrigin": (lambda x: np.sum(x**2 + 10 - 10 * np.cos(2 * np.pi * x)), 3),
     # In five dimensions, Rosenbrock's valley has a second minimum, at 3.93.
     "rosenbrock": (lambda x: np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2), 4),
 }
@@ -97,7 +97,7 @@ def test_saeo_converges_also_away_from_the_origin(name, shift):
     function, goal = FUNCTIONS[name]
     found = [
         ch.SAEO(250, 30).solve(problem(lambda x: function(x - shift), 5), seed=s).target.fitness
-        for s in range(3)
+        for s in range(15 if name == "rastrigin" else 3)  # its runs differ most
     ]
     assert np.median(found) < goal
 

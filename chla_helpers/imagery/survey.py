@@ -36,7 +36,7 @@ def _counts(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.
 
 def overcast(imagery: Imagery, days: Sequence[pd.Timestamp], zones: Zones) -> pd.Index:
     """The dates and zones that show nothing but cloud."""
-    grid = Grid.around(imagery.outline, COARSE_METRES)
+    grid = Grid.around(imagery.outline, max(COARSE_METRES, imagery.options.pixel_size))
     counts = _counts(imagery, days, Zones(grid, zones.areas, zones.stations))
     return counts.index[counts.cloud >= (OVERCAST * counts.data).clip(lower=STATION_PIXELS**2)]
 
