@@ -150,7 +150,7 @@ def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
 
 
 @pytest.mark.parametrize(("tile_scale", "refusals"), [(4, 1), (16, 2)])
-def test_smaller_tiles_are_tried_before_halving_and_are_remembered(
+def test_smaller_tiles_are_tried_in_the_self_check_and_remembered(
     demo, serve, model, tile_scale, refusals
 ):
     study, server = serve(tile_scale=tile_scale)

@@ -362,7 +362,7 @@ def test_a_thinned_view_is_read_in_small_parts(tmp_path):
     files = describe_scene(write_raster(tmp_path / "s.tif", {"B3": dn}))
     files = calibrated(files, SceneOptions("s.tif", offsets={"s.tif": 0}))
     tracemalloc.start()
-    thinned = read_bands(files, ["B3"], files.grid.coarsened(25))["B3"]
+    thinned = read_bands(files, ["B3"], files.grid.scaled(25))["B3"]
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     np.testing.assert_allclose(thinned, dn[12::25, 12::25] / 1e4, rtol=1e-6)

@@ -193,9 +193,9 @@ def test_names_that_are_not_plain_are_asked_for(tmp_path):
     assert study.settings.imagery.pixel_size == 20
 
 
-def test_a_row_of_totals_is_not_a_water(tmp_path):
-    (tmp_path / "waters.csv").write_text("Name,Lat,Lon\nNorth,47,9\nSouth,46,8\nTotal,93,17\n")
+def test_only_a_last_row_of_totals_is_not_a_water(tmp_path):
+    (tmp_path / "waters.csv").write_text("Name,Lat,Lon\nSum,47,9\nSouth,46,8\nTotal,93,17\n")
     (tmp_path / "study.toml").write_text(
         'timezone = "UTC"\nwaters = "waters.csv"\nimagery.source = "stac"'
     )
-    assert list(ch.load_study(tmp_path, tmp_path).inputs.waters()) == ["North", "South"]
+    assert list(ch.load_study(tmp_path, tmp_path).inputs.waters()) == ["Sum", "South"]
