@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 TEST_WORKSPACE := $(abspath $(VENV))/test-workspace
 
-.PHONY: global-model demo refresh test lint unit notebooks
+.PHONY: global-model demo refresh test test-long lint unit notebooks
 
 demo: $(VENV)/installed
 	$(BIN)/chla run demo
@@ -25,6 +25,9 @@ lint: $(VENV)/installed
 
 unit: $(VENV)/installed
 	$(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+
+test-long: $(VENV)/installed
+	$(BIN)/pytest -q -n 2 -m long
 
 notebooks: $(VENV)/installed
 	rm -rf $(TEST_WORKSPACE)

@@ -88,7 +88,7 @@ def chla(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
-@pytest.mark.parametrize("drop", [0, 0.1])
+@pytest.mark.parametrize("drop", [pytest.param(0, marks=pytest.mark.long), 0.1])
 def test_the_parana_gives_the_matchups_and_maps_of_its_files(parana, tmp_path, drop):
     local = ch.load_study("parana", tmp_path)
     # The sun's place, and so the shadows, depend on the time.
@@ -176,6 +176,7 @@ def test_the_command_refuses_clearly(lake_catalogue, tmp_path, arguments, messag
         chla("map", *usual, *arguments, "--out", tmp_path / "map.tif")
 
 
+@pytest.mark.long
 def test_init_and_run_take_the_catalogue_to_a_status_page(lake_catalogue, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chla("init", "--outline", ",".join(map(str, lake.box())), "--catalogue", lake_catalogue.url)

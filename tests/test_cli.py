@@ -196,6 +196,7 @@ def test_the_reports_settings_repeat_the_study(name, tmp_path):
     assert "parameter" not in section.model_fields_set  # it must still follow the study's
 
 
+@pytest.mark.long
 def test_harsha_runs_from_scene_to_geotiff(data, tmp_path):
     run = chla("run", "harsha", "--quick", "--only", "3,4", folder=tmp_path)
     assert run.returncode == 0, run.stderr

@@ -102,6 +102,7 @@ def test_composites_and_area_statistics_equal_the_local_ones(demo, remote, model
     assert set(server.requests) == {"table:computeFeatures"} and len(server.requests) <= 7
 
 
+@pytest.mark.long
 def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
     # These scenes lack SCL. Earth Engine's always have it, so no shadow is estimated there.
     monkeypatch.setattr(shadow, "_tile_shadow", lambda *_: np.zeros(1))
@@ -123,6 +124,7 @@ def test_real_parana_scenes_give_the_local_result(data, tmp_path, monkeypatch):
             assert_same_maps(local.mapper(fitted).map(day), remote.mapper(fitted).map(day))
 
 
+@pytest.mark.long
 def test_hong_kong_needs_few_requests_with_the_self_check(data, tmp_path):
     with Server(hong_kong_granules()) as server:
         sign_in(server.url)
@@ -168,6 +170,7 @@ def test_the_last_day_is_included_and_the_next_is_not(remote):
     assert changed(remote, end=date(2022, 9, 10)).imagery.days[-1] == pd.Timestamp(DAY)
 
 
+@pytest.mark.long
 def test_a_listing_beyond_5000_granules_is_paged(remote, server, granules):
     first = granules[0]
     server.granules = [replace(first, time=first.time + pd.Timedelta(hours=n)) for n in range(5200)]

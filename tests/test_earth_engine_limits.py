@@ -79,6 +79,7 @@ ch.zone_series(study.mapper(ch.load_model(model)), study.zones(["West"]), days, 
 """
 
 
+@pytest.mark.long
 def test_a_warm_workspace_signs_in_once_on_the_main_thread(demo, serve, model, tmp_path):
     command = [sys.executable, "-c", IN_COLAB, serve()[1].url, demo.workspace]
     command.append(model.save(tmp_path / "model.json"))
@@ -207,6 +208,7 @@ def test_the_model_is_not_evaluated_on_overcast_dates(demo, serve, granules, mod
     np.testing.assert_allclose(series.estimate.dropna(), local.estimate, rtol=1e-4)
 
 
+@pytest.mark.long
 def test_the_cloud_survey_loses_no_mean_that_local_scenes_give(demo, serve, model):
     days = demo.imagery.days[::3]
     study, _ = serve()

@@ -80,6 +80,7 @@ def test_a_kill_in_mid_write_keeps_the_earlier_file(tmp_path):
 
 
 @linux_only
+@pytest.mark.long
 def test_two_notebooks_can_share_a_new_workspace(demo, tmp_path):
     code = "s = ch.load_study('demo', sys.argv[1]); print(len(s.out.save(s.matchups(), 'm')))"
     with ThreadPoolExecutor() as pool:

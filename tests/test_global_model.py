@@ -219,6 +219,7 @@ def test_a_verdict_does_not_travel_to_other_water_or_another_parameter(demo, tmp
         demo.with_settings(parameter="Turbidity", unit="NTU").mapper(model)
 
 
+@pytest.mark.long
 def test_an_outline_alone_makes_a_study_that_maps_and_monitors(demo, tmp_path):
     for path in demo.inputs.files.find("demo:scenes/*202303*"):
         (tmp_path / path.name).symlink_to(path)

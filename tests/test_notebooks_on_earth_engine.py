@@ -72,6 +72,7 @@ def test_the_imagery_notebooks_run_against_the_stand_in(demo, tmp_path):
     assert list(demo.workspace.glob("remote/maps/Inlet_2023-03-19.tif"))
 
 
+@pytest.mark.long
 def test_hong_kong_runs_to_the_end_on_a_restricted_project(data, tmp_path):
     paper = ch.load_study("hong-kong", tmp_path / "unrestricted")
     settings = tomlkit.parse(paper.path.read_text("utf-8"))

@@ -325,6 +325,7 @@ def test_epd_files_give_the_papers_count(data):
     assert (samples.station.str[1] == "M").sum() == 5122
 
 
+@pytest.mark.long
 def test_epd_yearly_layout_adds_nothing_to_the_files_that_it_overlaps(data):
     files, year = (
         sorted(data.glob("hong-kong/epd/*.csv")),

@@ -69,7 +69,9 @@ def saved(demo, monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("number", range(1, 11))
+@pytest.mark.parametrize(
+    "number", [1, 2, 3, 4, 5, pytest.param(6, marks=pytest.mark.long), 7, 8, 9, 10]
+)
 def test_cells_run_again_backwards_save_the_same(number, saved, demo):
     def pages():
         return [path.read_bytes() for path in demo.out.folder.glob("status.html")]
@@ -122,6 +124,7 @@ def test_a_bloom_keeps_its_threshold_and_each_change_its_own_file(saved):
     assert sum(name.startswith("08_change_") for name in saved) == compared > 1
 
 
+@pytest.mark.long
 def test_a_status_page_from_a_notebook_links_to_no_earlier_report(saved, demo):
     (demo.out.folder / "notebooks").mkdir(exist_ok=True)
     kernel = Kernel(9)

@@ -12,6 +12,7 @@ import chla_helpers as ch
 from chla_helpers.models.splits import folds
 
 
+@pytest.mark.long
 def test_the_demo_model_is_useful_and_its_verdict_travels(demo, tmp_path):
     result = demo.training.validation
     assert result.useful and "beats a constant and the climatology" in result.verdict
@@ -23,7 +24,7 @@ def test_the_demo_model_is_useful_and_its_verdict_travels(demo, tmp_path):
     assert everything < 0.9 * fewest
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.long) for n in (1, 2))])
 def test_shuffled_targets_are_not_useful_and_cost_no_more_than_a_constant(demo, seed):
     X, y, groups = demo.training_data()
     local = ch.ChlaRegressor(random_state=0, prior=None)
@@ -116,12 +117,14 @@ def test_a_studys_held_out_estimates_carry_their_station_and_date(demo):
     assert found.measured.equals(rows.value)
 
 
+@pytest.mark.long
 def test_gloria_with_whole_sites_held_out(data, workspace):
     scores = ch.load_study("gloria", workspace).training.validation.scores.loc["Model"]
     # A guard against getting worse: five seeds give 35% to 37%, and 0.249 to 0.257.
     assert scores.mdsa < 38 and scores.log_rmse < 0.259 and 85 < scores.coverage < 95
 
 
+@pytest.mark.long
 def test_hong_kong_with_whole_dates_held_out(data, workspace):
     result = ch.load_study("hong-kong-table", workspace).training.validation
     errors = result.scores.log_rmse

@@ -158,6 +158,7 @@ def test_a_recent_lab_result_over_the_threshold_outranks_the_satellite(tmp_path,
     assert (table.lab_value["Calm"], table.lab_date["Calm"]) == (45, dt.date.fromisoformat(day))
 
 
+@pytest.mark.long
 def test_init_takes_a_table_of_points_and_run_gives_the_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     sampled(tmp_path, 4)

@@ -145,7 +145,7 @@ def _draw(
     panels = {"True colour": colours, _title(layers.scenes, layers.attrs.get("date")): layers}
     with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         figure = map_grid(panels, limits=limits, threshold=threshold, verdict=True)
-    picture = rendered(figure, "png", "SIMULATED" in layers.attrs, metadata=_SIGNATURE)
+    picture = rendered(figure, ["png"], "SIMULATED" in layers.attrs, metadata=_SIGNATURE)["png"]
     write_bytes(target.with_suffix(".png"), picture)
 
 

@@ -167,6 +167,8 @@ class Grid(NamedTuple):
         return rasterio.windows.crop(self.window_over(bounds), self.height, self.width)
 
     def bounds_in(self, crs: str) -> Bounds:
+        if crs == self.crs:
+            return self.bounds
         return rasterio.warp.transform_bounds(self.crs, crs, *self.bounds)
 
     def over(self, outline: shapely.Geometry) -> "Grid":
@@ -234,7 +236,7 @@ class Zones:
             if gone := [name for (_, name), shape in self.shapes.items() if shape.is_empty]:
                 raise ChlaError(f"Nothing is left of {gone[0]}. Remove it, or change `exclude`.")
 
-    @property
+    @cached_property
     def index(self) -> pd.MultiIndex:
         return pd.MultiIndex.from_tuples(self.shapes, names=["kind", "zone"])
 

@@ -35,6 +35,7 @@ from .style import (
 )
 
 MOST_LABELS, LONGEST_NAME = 120, 20
+MOST_VECTOR_DOTS = 1000  # more would make a PDF slow to open
 FEW_STATIONS = 40  # more get a larger map and smaller dots
 WATER, SHORE, GROUND, AREA_EDGE = "#d3e6f5", "#7fa3bf", "#f3f1ec", "#555555"
 NO_COAST = "No coast is drawn: that takes the study's imagery, or a traced outline as its area."
@@ -113,7 +114,7 @@ def measured_against_estimated(
             alpha=0.55,
             lw=0,
             clip_on=False,
-            rasterized=True,
+            rasterized=x.size > MOST_VECTOR_DOTS,
         )
         ax.set(xlim=limits, ylim=limits, aspect="equal")
         if log:

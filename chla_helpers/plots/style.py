@@ -25,6 +25,7 @@ from ..spectra.parameters import fixed_limits, is_chlorophyll, split_unit
 
 BLUE, ORANGE, GREEN, GREY, RED = "#0072b2", "#e69f00", "#009e73", "#7f7f7f", "#d55e00"
 COLOURS = [BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#8c6d31", "#000000"]
+MARGIN_INCHES = 0.1
 type Limits = Sequence[float] | Literal["stretch"] | None
 _CJK_FONTS = ["Noto Sans CJK JP", "Noto Sans CJK SC", "PingFang SC", "Microsoft YaHei", "SimHei"]
 
@@ -183,22 +184,30 @@ def label_of(figure: Figure) -> dict[str, Any]:
 
 
 def for_screen(png: bytes, dpi: int) -> bytes:
-    Image.open(io.BytesIO(png)).reduce(max(1, dpi // 150)).save(file := io.BytesIO(), "png")
+    small = Image.open(io.BytesIO(png)).convert("RGB").reduce(max(1, dpi // 150))
+    small.save(file := io.BytesIO(), "png")
     return file.getvalue()
 
 
-def rendered(figure: Figure, suffix: str, simulated: bool, dpi: int = 150, **options: Any) -> bytes:
-    """The figure as a file. Simulated data is stamped in red above its corner."""
-    if figure.get_layout_engine():
-        # Lay out once for all formats, and stop legends from following the cropped page's edge.
-        figure.draw_without_rendering()
+def rendered(
+    figure: Figure, suffixes: Sequence[str], simulated: bool, dpi: int = 150, **options: Any
+) -> dict[str, bytes]:
+    """The figure as a file of each kind. Simulated data is stamped in red above its corner."""
+    # Lay out and measure once for all kinds, since each pass costs about as much as drawing.
+    if layout := figure.get_layout_engine():
+        layout.execute(figure)
         figure.set_layout_engine(None)
-        for legend in figure.legends:
-            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
+    for legend in figure.legends:  # or it would follow the cropped page's edge
+        legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
     stamp = figure.text(
         1, 1, "SIMULATED DATA" if simulated else "", ha="right", va="bottom", color="crimson"
     )
+    page, files = figure.get_tightbbox().padded(MARGIN_INCHES), {}
     with matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType, which journals ask for
-        figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight", dpi=dpi, **options)
+        for suffix in suffixes:
+            figure.savefig(
+                file := io.BytesIO(), format=suffix, bbox_inches=page, dpi=dpi, **options
+            )
+            files[suffix] = file.getvalue()
     stamp.remove()
-    return file.getvalue()
+    return files

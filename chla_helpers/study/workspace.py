@@ -241,13 +241,11 @@ class Outputs:
             self._require_own(label.get("simulated", self.simulated), name)
             caption = caption and f"{caption} {label.get('verdict', '')}".strip()
             write_bytes(self._path("figures", name, ".txt"), caption.encode())
-            for suffix in ("pdf", "png"):
-                content = rendered(result, suffix, self.simulated, dpi=dpi)
+            files = rendered(result, ["pdf", "png"], self.simulated, dpi)
+            for suffix, content in files.items():
                 write_bytes(self._path("figures", name, f".{suffix}"), content)
-            kind, shown = (
-                "figure",
-                Image(for_screen(content, dpi), width=int(90 * result.get_figwidth())),
-            )
+            small = for_screen(files["png"], dpi)
+            kind, shown = "figure", Image(small, width=int(90 * result.get_figwidth()))
         if get_ipython():
             display(shown)
             self.record(kind, caption, file=safe_name(name))
