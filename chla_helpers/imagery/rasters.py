@@ -53,7 +53,8 @@ def write_raster(
                 file.write(np.stack([_stored(*layer) for layer in layers.items()]), window=window)
             file.update_tags(**tags())
         try:
-            with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES // 8):  # each tile is read just once
+            # Each tile is read just once, so a small cache will do.
+            with rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES // 8, GDAL_NUM_THREADS="ALL_CPUS"):
                 _optimise_for_cloud(draft, scratch, max(grid.shape))
         except Exception as error:  # GDAL's errors here have no public class
             raise OSError(str(error)) from error
@@ -76,8 +77,7 @@ def _optimise_for_cloud(draft: Path, target: Path, longest_side: int) -> None:
         file.build_overviews([2**n for n in range(1, 12) if longest_side > BLOCK * 2 ** (n - 1)])
     _check_whole(draft)
     # Zstandard is smaller and quicker, but fewer programs read it.
-    options = {"compress": "deflate", "level": 1, "num_threads": "all_cpus"}
-    rasterio.shutil.copy(draft, target, "COG", bigtiff="if_safer", **options)
+    rasterio.shutil.copy(draft, target, "COG", bigtiff="if_safer", compress="deflate", level=1)
     _check_whole(target)
 
 
