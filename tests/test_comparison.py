@@ -80,6 +80,7 @@ def test_one_more_algorithm_repeats_no_search(spectra, tmp_path, monkeypatch):
     assert searched == ["TWO"] * 3
 
 
+@pytest.mark.long
 def test_neither_a_kill_nor_the_number_of_workers_changes_the_table(spectra, tmp_path):
     budget = BUDGET | {"epochs": 150}
     pd.to_pickle((spectra, NAMES, budget), tmp_path / "task")

@@ -12,6 +12,7 @@ import chla_helpers as ch
 API = Path(__file__).parents[1] / "docs/api.md"
 
 
+@pytest.mark.long
 def test_the_api_pages_examples_run(demo, model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(demo.inputs.files.one("demo:scenes/*20220910*"), "scene.tif")

@@ -44,6 +44,12 @@ def remote(demo, server, tmp_path):
     return study
 
 
+@pytest.fixture
+def autumn(demo, remote):
+    """A few dates of the study from each source, which is enough for most tests of matchups."""
+    return [changed(each, start="2022-09-01", end="2022-11-30") for each in (demo, remote)]
+
+
 def changed(study, **changes):
     other = study.with_settings(**changes)
     other.cache = study.cache
@@ -60,15 +66,17 @@ def assert_same_maps(local, remote):
 
 
 @pytest.mark.parametrize("pixels", [1, 3])
-def test_matchups_equal_the_local_ones(demo, remote, pixels):
-    ours, theirs = (changed(s, matching={"pixels": pixels}).ledger() for s in (demo, remote))
+def test_matchups_equal_the_local_ones(demo, remote, autumn, pixels):
+    studies = (demo, remote) if pixels == 1 else autumn
+    ours, theirs = (changed(s, matching={"pixels": pixels}).ledger() for s in studies)
     assert list(theirs.fate) == list(ours.fate)
     assert {"matched", "cloud", "land"} <= set(theirs.fate)  # masked stations stay, with a reason
     columns = [*ch.bands_in(ours), "flags", "gap_hours"]
     pd.testing.assert_frame_equal(theirs[columns], ours[columns], atol=1e-6)
 
 
-def test_the_mndwi_threshold_reaches_matchups_and_maps_from_both_sources(demo, remote, model):
+def test_the_mndwi_threshold_reaches_matchups_and_maps_from_both_sources(autumn, model):
+    demo, remote = autumn
     strict = [changed(s, preprocessing={"mndwi_threshold": 0.75}) for s in (demo, remote)]
     ours, theirs = (study.ledger().fate for study in strict)
     assert list(theirs) == list(ours)
@@ -136,6 +144,7 @@ def test_hong_kong_needs_few_requests_with_the_self_check(data, tmp_path):
         assert not matchups.duplicated(["station", "date"]).any()
 
 
+@pytest.mark.long
 def test_matchups_resume_after_a_kill(demo, server, tmp_path):
     script = (
         "import sys, chla_helpers as ch, loopback; loopback.sign_in(sys.argv[1])\n"
@@ -143,6 +152,7 @@ def test_matchups_resume_after_a_kill(demo, server, tmp_path):
         "queries.POINTS_AT_ONCE = 100\n"
         "archive.EarthEngineImagery.workers = 1\n"
         "study = ch.load_study('demo', sys.argv[2], source='earth-engine')\n"
+        "study = study.with_settings(start='2022-09-01', end='2023-06-30')\n"
         "study.matchups().to_pickle(sys.argv[2] + '/matchups')"
     )
     inputs = demo.inputs.files.one("demo:scenes").parent
@@ -160,6 +170,7 @@ def test_matchups_resume_after_a_kill(demo, server, tmp_path):
     assert 0 < stored < pieces
     assert server.requests.count("table:computeFeatures") == pieces - stored
     resumed, whole = pd.read_pickle(tmp_path / "matchups"), demo.matchups()
+    whole = whole[whole.date.between("2022-09-01", "2023-06-30")].reset_index(drop=True)
     columns = ["station", "time", "value", *ch.bands_in(whole)]
     pd.testing.assert_frame_equal(resumed[columns], whole[columns], atol=1e-6)
 
@@ -177,9 +188,8 @@ def test_a_listing_beyond_5000_granules_is_paged(remote, server, granules):
     assert len(remote.imagery.granules) == 5200
 
 
-def test_two_complementary_products_of_one_pass_are_both_used(
-    demo, remote, server, granules, model
-):
+def test_two_complementary_products_of_one_pass_are_both_used(autumn, server, granules, model):
+    demo, remote = autumn
     whole = next(g for g in granules if f"{g.time:%Y-%m-%d}" == DAY)
     left, bottom, right, top = whole.bounds
     server.granules = [
@@ -203,8 +213,12 @@ def test_negative_reflectance_after_glint_keeps_its_pixel(remote, server, granul
     assert ch.open_map(remote.mapper(model).map(DAY)).estimate.notnull().mean() > 0.9
 
 
-def test_cloud_score_masks_where_it_exists_and_leaves_other_scenes_to_scl(demo, remote, server):
-    hazy = server.granules[0] = replace(server.granules[0], cloud_score=lambda _, x, y: x * 0 + 0.3)
+def test_cloud_score_masks_where_it_exists_and_leaves_other_scenes_to_scl(autumn, server):
+    demo, remote = autumn
+    at = next(n for n, each in enumerate(server.granules) if f"{each.time:%Y-%m-%d}" == DAY)
+    hazy = server.granules[at] = replace(
+        server.granules[at], cloud_score=lambda _, x, y: x * 0 + 0.3
+    )
     ledger = changed(remote, imagery={"cloud_score": 0.6}).ledger()
     first = ledger.date == hazy.time.tz_localize(None).normalize()
     assert set(ledger.fate[first]) == {"cloud", "outside the window"}

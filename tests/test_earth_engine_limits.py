@@ -101,7 +101,7 @@ def test_too_many_aggregations_splits_the_work_and_the_size_is_remembered(demo, 
     assert 0 < len(server.refusals) < 12  # finding the size anew for each piece would take 16
 
 
-@pytest.mark.parametrize("at_once", [1, 2])
+@pytest.mark.parametrize("at_once", [pytest.param(1, marks=pytest.mark.long), 2])
 def test_concurrency_steps_down_and_the_job_finishes(demo, serve, model, at_once):
     study, server = serve(at_once=at_once)
     compute = server.compute
@@ -137,6 +137,7 @@ def test_a_wide_model_fits_the_cap_on_a_tile(demo, serve):
     assert not server.refusals
 
 
+@pytest.mark.long
 def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
     study, server = serve()
     calls = []
@@ -150,7 +151,9 @@ def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
     assert 500 < checked < max(calls) < 1.5 * checked
 
 
-@pytest.mark.parametrize(("tile_scale", "refusals"), [(4, 1), (16, 2)])
+@pytest.mark.parametrize(
+    ("tile_scale", "refusals"), [(4, 1), pytest.param(16, 2, marks=pytest.mark.long)]
+)
 def test_smaller_tiles_are_tried_in_the_self_check_and_remembered(
     demo, serve, model, tile_scale, refusals
 ):

@@ -70,6 +70,7 @@ def test_latex_has_readable_headers_and_numbers(load):
     ]
 
 
+@pytest.mark.long
 def test_the_methods_give_the_numbers_of_the_model_and_the_test_that_ran(tmp_path):
     X, y = lake.training_data()
     rows = X.assign(site=[f"S{n}" for n in X.index], date="2023-06-01", NTU=3 * y)[::5]

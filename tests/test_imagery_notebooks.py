@@ -120,6 +120,7 @@ def step_through(number, study, monkeypatch, capsys, old="", new=""):
         ]),
     ],
 )  # fmt: skip
+@pytest.mark.long
 def test_a_change_reaches_a_figure_and_only_a_changed_step_fails_its_check(
     demo, monkeypatch, capsys, number, edits
 ):

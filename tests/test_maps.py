@@ -238,6 +238,7 @@ def test_scenes_in_two_utm_zones_share_one_grid(demo, model, own_scenes, tmp_pat
     assert first.shape == second.shape and abs(second / first - 1).median() < 0.01
 
 
+@pytest.mark.long
 def test_parana_gives_an_eight_date_series(data, workspace):
     study = ch.load_study("parana", workspace)
     series = ch.zone_series(study.mapper(), study.zones(), study.imagery.days, 100, 0.2)

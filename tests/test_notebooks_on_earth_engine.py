@@ -62,6 +62,7 @@ def run_notebooks(numbers, study_file, workspace, server):
     assert run.returncode == 0, run.stdout[-4000:]
 
 
+@pytest.mark.long
 def test_the_imagery_notebooks_run_against_the_stand_in(demo, tmp_path):
     settings = tomlkit.parse(demo.path.read_text("utf-8"))
     settings["imagery"] = {"source": "earth-engine", "pixel_size": 40}

@@ -69,9 +69,8 @@ def saved(demo, monkeypatch):
     return found
 
 
-@pytest.mark.parametrize(
-    "number", [1, 2, 3, 4, 5, pytest.param(6, marks=pytest.mark.long), 7, 8, 9, 10]
-)
+@pytest.mark.parametrize("number", range(1, 11))
+@pytest.mark.long
 def test_cells_run_again_backwards_save_the_same(number, saved, demo):
     def pages():
         return [path.read_bytes() for path in demo.out.folder.glob("status.html")]
@@ -94,6 +93,7 @@ def test_cells_run_again_backwards_save_the_same(number, saved, demo):
     assert [name for name in left if name == "X" or not (name.isupper() or name[0] == "_")] == []
 
 
+@pytest.mark.long
 def test_a_map_by_hand_keeps_its_own_date(saved):
     kernel = Kernel(7)
     kernel.run(kernel.cells)
@@ -103,6 +103,7 @@ def test_a_map_by_hand_keeps_its_own_date(saved):
     assert saved["07_one_scene.png"] == first and kernel["scene"].date not in first[0]
 
 
+@pytest.mark.long
 def test_a_network_keeps_its_name_when_the_form_changes(saved):
     kernel = Kernel(4)
     kernel.run(kernel.cells)
@@ -114,6 +115,7 @@ def test_a_network_keeps_its_name_when_the_form_changes(saved):
     assert saved == first and "SAEO-BP.json" in saved
 
 
+@pytest.mark.long
 def test_a_bloom_keeps_its_threshold_and_each_change_its_own_file(saved):
     kernel = Kernel(8)
     kernel.run(kernel.cells)
