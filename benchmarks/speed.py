@@ -111,7 +111,10 @@ def whole_map() -> None:
 
 
 def earlier_release() -> None:
-    """The global model's map, beside that of the checkout in CHLA_EARLIER. Best of three."""
+    """The global model's map, beside that of the checkout in CHLA_EARLIER.
+
+    Medians of three runs, taken in turn, since a shared machine's speed drifts.
+    """
     if not (earlier := os.environ.get("CHLA_EARLIER")):
         return
     code = (
@@ -123,18 +126,20 @@ def earlier_release() -> None:
         folder = Path(name)
         for side in (1000, 4000, 10_980):
             write_tile(folder / "s.tif", side)
-            rows, estimates = {}, []
-            for release, path in {"earlier": earlier, "this": str(HERE.parent)}.items():
+            runs = []
+            for release, path in 3 * [("earlier", earlier), ("this", str(HERE.parent))]:
                 target, environment = folder / f"{release}.tif", os.environ | {"PYTHONPATH": path}
-                runs = [in_process(["-c", code, target], folder, environment) for _ in range(3)]
-                rows[release] = {
-                    "s": min(float(run.printed) for run in runs),
-                    "GiB": max(run.gibibytes for run in runs),
-                    "MB": target.stat().st_size / 1e6,
-                }
-                estimates.append(ch.open_map(target).estimate if side < 5000 else 0)
-            np.testing.assert_allclose(*estimates, rtol=1e-3)
-            print(markdown(pd.DataFrame(rows).T.rename_axis(f"{side}²")))
+                run = in_process(["-c", code, target], folder, environment)
+                runs.append(
+                    (release, float(run.printed), run.gibibytes, target.stat().st_size / 1e6)
+                )
+            if side < 5000:
+                maps = [
+                    ch.open_map(folder / f"{name}.tif").estimate for name in ("earlier", "this")
+                ]
+                np.testing.assert_allclose(*maps, rtol=1e-3)
+            table = pd.DataFrame(runs, columns=[f"{side}²", "s", "GiB", "MB"])
+            print(markdown(table.groupby(f"{side}²").median()))
 
 
 def fit() -> None:
