@@ -4,13 +4,16 @@ import re
 import subprocess
 import sys
 import tomllib
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 import shapely
 from colab_stand_in import in_colab
+from typer.testing import CliRunner
 
 import chla_helpers as ch
+from chla_helpers.cli.commands import app
 from chla_helpers.cli.runner import write_report
 
 SAMPLES = """Lake survey
@@ -22,6 +25,11 @@ B;3/7/2021;47,7;9,3;N/A
 
 
 def chla(*arguments, folder, answers=""):
+    if arguments[0] == "init":  # in this process, which saves its imports
+        with chdir(folder):
+            run = CliRunner().invoke(app, list(map(str, arguments)), answers)
+        assert isinstance(run.exception, ch.ChlaError | None), run.exception
+        return subprocess.CompletedProcess(arguments, run.exit_code, run.stdout, str(run.exception))
     command = [sys.executable, "-c", "from chla_helpers.cli import main; main()", *arguments]
     environment = {key: value for key, value in os.environ.items() if key != "EE_PROJECT_ID"}
     return subprocess.run(

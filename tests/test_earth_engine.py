@@ -65,7 +65,7 @@ def assert_same_maps(local, remote):
         np.testing.assert_allclose(theirs[name], ours[name], rtol=2e-3, atol=1e-4)
 
 
-@pytest.mark.parametrize("pixels", [1, 3])
+@pytest.mark.parametrize("pixels", [pytest.param(1, marks=pytest.mark.long), 3])
 def test_matchups_equal_the_local_ones(demo, remote, autumn, pixels):
     studies = (demo, remote) if pixels == 1 else autumn
     ours, theirs = (changed(s, matching={"pixels": pixels}).ledger() for s in studies)
@@ -244,6 +244,7 @@ def test_a_large_map_comes_in_tiles_below_the_download_limit(remote, server):
     assert wide.imagery.read(lambda scene: dict(scene(DAY)), grid)["B3"].shape == (1000, 1100)
 
 
+@pytest.mark.long
 def test_memory_errors_split_the_work(demo, remote, server, model):
     def small_only(method, body):
         text = json.dumps(body)

@@ -95,6 +95,7 @@ def test_products_with_different_bands_are_mosaicked(serve, granules):
     assert study.imagery.scene(DAY).B3.notnull().mean() > 0.9
 
 
+@pytest.mark.long
 def test_too_many_aggregations_splits_the_work_and_the_size_is_remembered(demo, serve):
     study, server = serve(aggregations=3)
     assert list(study.ledger().fate) == list(demo.ledger().fate)
@@ -151,9 +152,8 @@ def test_no_request_is_much_larger_than_those_of_the_self_check(serve, model):
     assert 500 < checked < max(calls) < 1.5 * checked
 
 
-@pytest.mark.parametrize(
-    ("tile_scale", "refusals"), [(4, 1), pytest.param(16, 2, marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize(("tile_scale", "refusals"), [(4, 1), (16, 2)])
+@pytest.mark.long
 def test_smaller_tiles_are_tried_in_the_self_check_and_remembered(
     demo, serve, model, tile_scale, refusals
 ):
