@@ -194,9 +194,13 @@ def test_names_that_are_not_plain_are_asked_for(tmp_path):
     assert study.settings.imagery.pixel_size == 20
 
 
-def test_only_a_last_row_of_totals_is_not_a_water(tmp_path):
-    (tmp_path / "waters.csv").write_text("Name,Lat,Lon\nSum,47,9\nSouth,46,8\nTotal,93,17\n")
+@pytest.mark.parametrize(
+    "rows",
+    ["South,46,8,\nTotal,93,17,", "South,46,8,\nTotal,93,17,\nMean,46.5,8.5,", "South,46,8,mean"],
+)
+def test_a_row_of_totals_is_not_a_water(tmp_path, rows):
+    (tmp_path / "waters.csv").write_text(f"Name,Lat,Lon,Gauge\nNorth,47,9,\n{rows}\n")
     (tmp_path / "study.toml").write_text(
         'timezone = "UTC"\nwaters = "waters.csv"\nimagery.source = "stac"'
     )
-    assert list(ch.load_study(tmp_path, tmp_path).inputs.waters()) == ["Sum", "South"]
+    assert list(ch.load_study(tmp_path, tmp_path).inputs.waters()) == ["North", "South"]

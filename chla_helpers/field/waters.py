@@ -1,7 +1,6 @@
 """A list of separate waters, by name: outlines, or points that stand for the water around them."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ NEAR_DEGREES = 0.001  # a sample from a jetty can lie just outside the outline
 _NAME = (
     "names?|nombre|nome?|naam|namn|lake|water|waterbody|reservoir|beach|site|station|.*名[称稱]?"
 )
-_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?|[合总總][计計]")
+_TOTAL = r"(?i)(grand )?(totals?|sum|mean|average):?|[合总總][计計]"
 
 
 def read_waters(path: Path, names: str | None = None) -> dict[str, shapely.Geometry]:
@@ -30,12 +29,11 @@ def read_waters(path: Path, names: str | None = None) -> dict[str, shapely.Geome
         shapes = list(layer.geometry.force_2d().make_valid())
     else:
         table = table_of_places(path)
-        # A sum of coordinates can be a place on Earth, so a footer is known by its words.
-        if any(map(_TOTAL.fullmatch, table.cells.iloc[-1])):
-            table = replace(table, cells=table.cells[:-1])
         cells, shapes = table.cells, shapely.points(read_positions(table)[POSITION])
     check_limit("waters in a study", len(cells), path.name)
-    waters = dict(zip(cells[_header(cells, names, path.name)], map(_outline, shapes), strict=True))
+    named = zip(cells[_header(cells, names, path.name)], shapes, strict=True)
+    # A spreadsheet's sum of coordinates can be a place on Earth.
+    waters = {name: _outline(shape) for name, shape in named if not re.fullmatch(_TOTAL, name)}
     if unplaced := [name for name, shape in waters.items() if not shape]:
         raise ChlaError(
             f"{path.name} has no outline, or longitude and latitude, for {unplaced[:5]}."

@@ -418,7 +418,7 @@ def _stored(files: SceneFiles, names: Sequence[str], grid: Grid) -> dict[str, np
 
 @lru_cache(maxsize=128)
 def opened(address: str, owner: object, overview: str = "NONE") -> rasterio.DatasetReader:
-    """An open file keeps its decoded blocks. Each `owner` gets a handle of its own.
+    """An open file keeps its decoded blocks. An `owner` may use it from one thread at a time.
 
     The overviews of a user's file may hold anything, so one is used only when asked for.
     """
